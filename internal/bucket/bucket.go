@@ -1,0 +1,51 @@
+// Package bucket is the small interface to object storage that tables live on.
+package bucket
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"time"
+)
+
+// Errors that callers act on. Failures that may pass are marked fault.Transient.
+var (
+	ErrExists   = errors.New("object already exists")
+	ErrNotFound = errors.New("object not found")
+)
+
+// A Bucket holds named, immutable objects. Names are slash-separated and
+// relative, with no "." or ".." parts. Its methods are safe for concurrent use.
+type Bucket interface {
+	// Create stores data, whole and durably, only if name is free, else returns
+	// ErrExists. After any other error the object may or may not be there.
+	Create(ctx context.Context, name string, data io.Reader) error
+	// Replace stores data whether or not name is free. It is for hints only.
+	Replace(ctx context.Context, name string, data []byte) error
+	// ReadRange reads n bytes from off, or all the rest if n is negative. It
+	// yields fewer if the object ends sooner.
+	ReadRange(ctx context.Context, name string, off, n int64) (io.ReadCloser, error)
+	// List yields, in byte order and at any depth, the objects whose names start
+	// with prefix and sort after after.
+	List(ctx context.Context, prefix, after string) iter.Seq2[Object, error]
+	// Delete removes name. A name that is already free is no error.
+	Delete(ctx context.Context, name string) error
+}
+
+// An Object is one entry of a listing.
+type Object struct {
+	Name     string
+	Size     int64
+	Modified time.Time
+}
+
+// Read returns the whole of an object.
+func Read(ctx context.Context, b Bucket, name string) ([]byte, error) {
+	r, err := b.ReadRange(ctx, name, 0, -1)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(r)
+	return data, errors.Join(err, r.Close())
+}

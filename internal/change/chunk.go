@@ -1,0 +1,85 @@
+package change
+
+import "github.com/apache/arrow-go/v18/arrow"
+
+// Op says what a change does to its key.
+type Op uint8
+
+// The operations. Insert, Update and Snapshot all replace the key's row.
+const (
+	Insert    Op = iota + 1
+	Update       // also any upsert whose format does not tell the two apart
+	Snapshot     // a row read by an initial or incremental snapshot
+	Delete       // only the key columns are sure to be data
+	Tombstone    // a delete said by a record with no value
+	Truncate     // every column is null
+)
+
+// Removes reports whether op takes its key's row away.
+func (op Op) Removes() bool { return op == Delete || op == Tombstone }
+
+// A Chunk is consecutive changes of one stream that share a schema, one change
+// to a row. It is immutable, and shares no bytes with the records it came from.
+type Chunk struct {
+	// Rows has the source's columns under the source's names, all nullable. A
+	// column of type Null has no known type yet. A chunk of tombstones may have
+	// only the key columns, and one of truncates no columns at all.
+	Rows arrow.RecordBatch
+	// Key names the columns of Rows that identify a row; none for a keyless source.
+	Key     []string
+	Ops     []Op
+	Offsets []int64
+	// Database and Table name the source table, if the decoder was asked for them.
+	Database, Table string
+
+	// Sources has an entry per row if the decoder was asked for them, and always
+	// in a chunk that holds a truncate. Otherwise it is nil.
+	Sources []Source
+
+	// Partials and Moves are sorted by row, and are empty in most chunks.
+	Partials []Partial
+	Moves    []Move
+}
+
+// Source is what the envelope says of a change's place in the source database.
+type Source struct {
+	// Position orders the changes of one key under bytes.Compare. It is nil if
+	// the event has none. It is stored in tables, so its layout is a format.
+	Position []byte
+	// Time is the source's commit time, else the record's timestamp, in
+	// microseconds since 1970.
+	Time int64
+	// Transaction is equal for the changes of one source transaction; 0 if unknown.
+	Transaction uint64
+	Snapshot    SnapshotMark
+}
+
+// SnapshotMark places a row within a snapshot of its source table.
+type SnapshotMark uint8
+
+// The marks. SnapshotFirst and SnapshotLast are about this table, not the database.
+const (
+	Streamed SnapshotMark = iota
+	SnapshotFirst
+	SnapshotMiddle
+	SnapshotLast
+	SnapshotIncremental
+)
+
+// A Partial is a change in which some cells mean "as before". They are null in Rows.
+type Partial struct {
+	Row     int
+	Columns []int // indexes into Rows
+	// Absent also keeps every column of the table that Rows does not have.
+	Absent bool
+	// Record is a clone, to reject if the old values cannot be found.
+	Record Record
+}
+
+// A Move marks one half of a key change: the delete of the old key, or the
+// insert of the new one. A format that says both in one update yields both.
+type Move struct {
+	Row int
+	// OldKey is one row of the key columns on the insert, and nil on the delete.
+	OldKey arrow.RecordBatch
+}

@@ -1,0 +1,45 @@
+// Package change holds the types that the pipeline's stages hand each other:
+// records as fetched, and the columnar changes decoded from them.
+package change
+
+// A Record is one Kafka record, or one line of a dump.
+//
+// Key, Value and header values may point into a fetch buffer: whoever keeps a
+// Record beyond the call that delivered it keeps a Clone.
+type Record struct {
+	Topic     string
+	Partition int32
+	Epoch     int32 // leader epoch, or -1 if unknown
+	Offset    int64
+	Timestamp int64 // milliseconds since 1970
+	Key       []byte
+	Value     []byte // nil for a tombstone
+	Headers   []Header
+}
+
+// A Header is one record header. Names may repeat.
+type Header struct {
+	Name  string
+	Value []byte
+}
+
+// Clone returns a copy that shares no bytes with r. Nil stays nil and empty
+// stays empty, because a nil value is a tombstone.
+func (r Record) Clone() Record {
+	r.Key, r.Value = clone(r.Key), clone(r.Value)
+	headers := r.Headers
+	r.Headers = nil
+	for _, h := range headers {
+		r.Headers = append(r.Headers, Header{h.Name, clone(h.Value)})
+	}
+	return r
+}
+
+func clone(b []byte) []byte { return append(b[:0:0], b...) }
+
+// A Reject is a record that cannot be applied, with the reason.
+type Reject struct {
+	Record Record // a clone
+	Kind   string // a short fixed word for metrics, such as "syntax" or "type"; never row data
+	Reason string // names the column and the cause
+}

@@ -1,0 +1,45 @@
+package keys
+
+import (
+	"bytes"
+	"math/bits"
+)
+
+// A Table finds the keys of a Set by value.
+type Table struct {
+	set   *Set
+	slots []int32 // 1 + the position of a key's last occurrence; 0 is free
+	shift uint
+	// Earlier holds, for each key, the position of the nearest equal key before
+	// it, or -1. Following it from Find's result visits every occurrence.
+	Earlier []int32
+	// Distinct is the number of different keys.
+	Distinct int
+}
+
+// NewTable indexes set, which must not change while the Table is in use.
+func NewTable(set *Set) *Table {
+	width := bits.Len(uint(set.Len())) + 1
+	t := &Table{set: set, slots: make([]int32, 1<<width), shift: uint(64 - width), Earlier: make([]int32, set.Len())}
+	for i, hash := range set.Hashes {
+		slot := t.slot(hash, set.Rest(i))
+		if *slot == 0 {
+			t.Distinct++
+		}
+		t.Earlier[i], *slot = *slot-1, int32(i+1)
+	}
+	return t
+}
+
+// Find returns the position of the last key that equals key i of other, or -1.
+func (t *Table) Find(other *Set, i int) int32 { return *t.slot(other.Hashes[i], other.Rest(i)) - 1 }
+
+func (t *Table) slot(hash uint64, rest []byte) *int32 {
+	mask := uint64(len(t.slots) - 1)
+	for at := hash >> t.shift; ; at = (at + 1) & mask {
+		i := int(t.slots[at]) - 1
+		if i < 0 || t.set.Hashes[i] == hash && bytes.Equal(t.set.Rest(i), rest) {
+			return &t.slots[at]
+		}
+	}
+}
