@@ -1,0 +1,95 @@
+package bucket
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+)
+
+// CheckName refuses a name that is empty, absolute, or could leave the bucket.
+func CheckName(name string) error {
+	for part := range strings.SplitSeq(name, "/") {
+		if part == "" || part == "." || part == ".." || strings.ContainsRune(part, 0) {
+			return fmt.Errorf("invalid object name %q", name)
+		}
+	}
+	return nil
+}
+
+// ReadAt fills p from the object's bytes at off. An object that ends sooner
+// gives io.ErrUnexpectedEOF.
+func ReadAt(ctx context.Context, b Bucket, name string, p []byte, off int64) error {
+	r, err := b.ReadRange(ctx, name, off, int64(len(p)))
+	if err != nil {
+		return err
+	}
+	defer r.Close() //nolint:errcheck // nothing was written
+	if _, err = io.ReadFull(r, p); err == io.EOF {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return fmt.Errorf("read %s: %w", name, err)
+	}
+	return nil
+}
+
+// Sub returns the folder prefix of b as a bucket of its own.
+func Sub(b Bucket, prefix string) Bucket {
+	if prefix = strings.Trim(prefix, "/"); prefix == "" {
+		return b
+	}
+	return &sub{b, prefix + "/"}
+}
+
+type sub struct {
+	parent Bucket
+	prefix string
+}
+
+func (s *sub) Create(ctx context.Context, name string, data io.Reader) error {
+	return s.parent.Create(ctx, s.prefix+name, data)
+}
+
+func (s *sub) Replace(ctx context.Context, name string, data []byte) error {
+	return s.parent.Replace(ctx, s.prefix+name, data)
+}
+
+func (s *sub) ReadRange(ctx context.Context, name string, off, n int64) (io.ReadCloser, error) {
+	return s.parent.ReadRange(ctx, s.prefix+name, off, n)
+}
+
+func (s *sub) Delete(ctx context.Context, name string) error {
+	return s.parent.Delete(ctx, s.prefix+name)
+}
+
+func (s *sub) List(ctx context.Context, prefix, after string) iter.Seq2[Object, error] {
+	if after != "" {
+		after = s.prefix + after
+	}
+	return func(yield func(Object, error) bool) {
+		for o, err := range s.parent.List(ctx, s.prefix+prefix, after) {
+			o.Name = strings.TrimPrefix(o.Name, s.prefix)
+			if !yield(o, err) {
+				return
+			}
+		}
+	}
+}
+
+// LocalDir returns the folder that holds b's objects as plain files, if there is
+// one. It sees through Sub, and through wrappers with an Unwrap() Bucket method.
+func LocalDir(b Bucket) (dir string, ok bool) {
+	switch b := b.(type) {
+	case *disk:
+		return b.root, true
+	case *sub:
+		if dir, ok = LocalDir(b.parent); ok {
+			return join(dir, b.prefix), true
+		}
+	case interface{ Unwrap() Bucket }:
+		return LocalDir(b.Unwrap())
+	}
+	return "", false
+}
