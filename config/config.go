@@ -1,0 +1,107 @@
+// Package config defines silt's settings, and loads them strictly from a YAML
+// file and the environment.
+//
+// Each setting is one struct field, whose tags are its only description:
+//
+//	koanf    the key
+//	doc      what it does, for the manual and the JSON Schema
+//	default  what a zero field becomes, spelt as in the file
+//	enum     the allowed words, separated by commas
+//
+// Numbers, sizes and durations are never negative. Rules that tags cannot state
+// are in each section's validate method.
+package config
+
+import (
+	"net"
+	"reflect"
+	"strconv"
+	"time"
+)
+
+// Config is the whole of silt's settings.
+type Config struct {
+	Warehouse string `koanf:"warehouse" doc:"Where tables live: a folder, s3://bucket/prefix, gs://bucket/prefix or az://container/prefix. Each table is a folder in it. Required."`
+	CacheDir  string `koanf:"cache_dir" doc:"Local folder for copies of key indexes and for spills. It can be deleted at any time. Default: silt in the user's cache folder."`
+	Memory    Bytes  `koanf:"memory" doc:"Memory budget of the whole process. Default: a share of the container's limit, or of the machine's memory."`
+
+	Kafka          Kafka          `koanf:"kafka" doc:"The cluster to read from. Commands that work on files or tables alone do not need it."`
+	SchemaRegistry SchemaRegistry `koanf:"schema_registry" doc:"The registry that holds the schemas of Avro and Protobuf records."`
+	Storage        Storage        `koanf:"storage" doc:"How to reach the object store. A warehouse on local disk needs none of it."`
+	Batch          Batch          `koanf:"batch" doc:"When a table's pending changes are committed: at whichever limit comes first."`
+	Limits         Limits         `koanf:"limits" doc:"A record past one of these limits is rejected."`
+	Upkeep         Upkeep         `koanf:"upkeep" doc:"Compaction, checkpoints and vacuum, which run in the background."`
+	HTTP           HTTP           `koanf:"http" doc:"Metrics, health checks and the status page."`
+	Log            Log            `koanf:"log" doc:"Logs, which go to standard error."`
+	Tables         []Table        `koanf:"tables" doc:"The tables to keep, one entry for each table or pattern."`
+}
+
+// Batch says when a table's pending changes are committed.
+type Batch struct {
+	MaxRows  int           `koanf:"max_rows" default:"500000" doc:"Commit at this many changes."`
+	MaxBytes Bytes         `koanf:"max_bytes" default:"128MiB" doc:"Commit at this much decoded data."`
+	MaxWait  time.Duration `koanf:"max_wait" default:"5s" doc:"Commit when the oldest pending change has waited this long."`
+}
+
+// Limits bounds what one record may hold.
+type Limits struct {
+	RecordBytes Bytes `koanf:"record_bytes" default:"64MiB" doc:"Largest record, key and value together."`
+	Depth       int   `koanf:"depth" default:"32" doc:"Deepest nesting of arrays, maps and structs."`
+	Columns     int   `koanf:"columns" default:"4096" doc:"Most columns in a row."`
+}
+
+// HTTP configures the read-only web server.
+type HTTP struct {
+	Listen string `koanf:"listen" doc:"Address to serve on, such as 127.0.0.1:9464. The server is off unless this is set. It has no authentication."`
+	Pprof  bool   `koanf:"pprof" doc:"Also serve Go's profiles under /debug/pprof/."`
+}
+
+// Log configures logging.
+type Log struct {
+	Level  string `koanf:"level" default:"info" enum:"debug,info,warn,error" doc:"The least level that is logged. Commits are logged at debug."`
+	Format string `koanf:"format" default:"text" enum:"text,json" doc:"How each line is written."`
+}
+
+// Validate fills in the defaults and checks every rule. Its error is an *Error
+// that holds all the problems. Calling it again changes nothing.
+func (c *Config) Validate() error {
+	var r report
+	c.validate(&r)
+	return r.err("")
+}
+
+func (c *Config) validate(r *report) {
+	applyTags(r, "", reflect.ValueOf(c).Elem())
+	if c.Warehouse == "" {
+		r.add("warehouse", "is required: name a folder, or a location such as s3://bucket/prefix")
+	}
+	if c.Memory != 0 && c.Memory < minMemory {
+		r.add("memory", "%s is too little: give at least %s", c.Memory, minMemory)
+	}
+	c.Kafka.validate(r, "kafka")
+	c.SchemaRegistry.validate(r, "schema_registry")
+	c.Storage.validate(r, "storage")
+	c.Upkeep.validate(r, "upkeep")
+	c.HTTP.validate(r, "http")
+	validateTables(r, "tables", c.Tables)
+}
+
+const minMemory = 32 * MiB
+
+func (h HTTP) validate(r *report, path string) {
+	switch {
+	case h.Listen == "" && h.Pprof:
+		r.add(path+".pprof", "needs %s.listen", path)
+	case h.Listen != "" && !isHostPort(h.Listen):
+		r.add(path+".listen", "%q is not host:port, such as 127.0.0.1:9464", h.Listen)
+	}
+}
+
+func isHostPort(address string) bool {
+	_, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return false
+	}
+	_, err = strconv.ParseUint(port, 10, 16)
+	return err == nil
+}

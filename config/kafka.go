@@ -1,0 +1,103 @@
+package config
+
+import (
+	"fmt"
+	"net/url"
+	"time"
+)
+
+// Kafka says how to reach the cluster.
+type Kafka struct {
+	Brokers        []string      `koanf:"brokers" doc:"Brokers to start from, as host:port."`
+	Group          string        `koanf:"group" default:"silt" doc:"Consumer group. Daemons in one group share out the tables. Positions come from the tables, never from the group."`
+	InstanceID     string        `koanf:"instance_id" doc:"Static group membership: a daemon that returns under its id within session_timeout keeps its tables. Each daemon needs its own."`
+	SessionTimeout time.Duration `koanf:"session_timeout" default:"45s" doc:"How long a silent daemon keeps its tables."`
+	TLS            TLS           `koanf:"tls" doc:"Encryption, and the client's certificate."`
+	SASL           SASL          `koanf:"sasl" doc:"Authentication."`
+}
+
+// The SASL mechanisms.
+const (
+	SASLPlain       = "plain"
+	SASLScramSHA256 = "scram-sha-256"
+	SASLScramSHA512 = "scram-sha-512"
+	SASLOAuthBearer = "oauthbearer"
+)
+
+// SASL holds the credentials for the brokers.
+type SASL struct {
+	Mechanism    string   `koanf:"mechanism" enum:"plain,scram-sha-256,scram-sha-512,oauthbearer" doc:"SASL is off unless this is set."`
+	Username     string   `koanf:"username" doc:"User, for plain and scram."`
+	Password     Secret   `koanf:"password" doc:"Password, for plain and scram."`
+	Token        Secret   `koanf:"token" doc:"A fixed token, for oauthbearer."`
+	TokenURL     string   `koanf:"token_url" doc:"Where oauthbearer gets its tokens, by the client credentials grant."`
+	ClientID     string   `koanf:"client_id" doc:"Client id for token_url."`
+	ClientSecret Secret   `koanf:"client_secret" doc:"Client secret for token_url."`
+	Scopes       []string `koanf:"scopes" doc:"Scopes to ask of token_url."`
+}
+
+// SchemaRegistry says how to reach the schema registry.
+type SchemaRegistry struct {
+	URL      string `koanf:"url" doc:"Base URL of the registry's Confluent-compatible API."`
+	Username string `koanf:"username" doc:"User for basic authentication."`
+	Password Secret `koanf:"password" doc:"Password for basic authentication."`
+	Framing  string `koanf:"framing" default:"confluent" enum:"confluent,apicurio" doc:"How a record's bytes name their schema: confluent has a 4-byte id, apicurio an 8-byte one."`
+	TLS      TLS    `koanf:"tls" doc:"Certificates for an https URL."`
+}
+
+func (k Kafka) validate(r *report, path string) {
+	for i, broker := range k.Brokers {
+		if !isHostPort(broker) {
+			r.add(fmt.Sprintf("%s.brokers[%d]", path, i), "is not host:port, such as localhost:9092")
+		}
+	}
+	k.TLS.validate(r, path+".tls")
+	k.SASL.validate(r, path+".sasl")
+}
+
+func (s SASL) validate(r *report, path string) {
+	switch s.Mechanism {
+	case "":
+		if s.Username != "" || s.Password != "" || s.Token != "" || s.TokenURL != "" {
+			r.add(path+".mechanism", "is required, since credentials are given")
+		}
+	case SASLPlain, SASLScramSHA256, SASLScramSHA512:
+		if s.Username == "" {
+			r.add(path+".username", "is required by %s", s.Mechanism)
+		}
+		if s.Password == "" {
+			r.add(path+".password", "is required by %s", s.Mechanism)
+		}
+	case SASLOAuthBearer:
+		if (s.Token == "") == (s.TokenURL == "") {
+			r.add(path, "oauthbearer needs either token or token_url")
+		}
+		if s.TokenURL != "" && (s.ClientID == "" || s.ClientSecret == "") {
+			r.add(path+".token_url", "needs client_id and client_secret")
+		}
+	}
+	validateURL(r, path+".token_url", s.TokenURL)
+}
+
+func (s SchemaRegistry) validate(r *report, path string) {
+	validateURL(r, path+".url", s.URL)
+	if s.Password != "" && s.Username == "" {
+		r.add(path+".username", "is required, since a password is given")
+	}
+	s.TLS.validate(r, path+".tls")
+}
+
+// validateURL accepts an empty or an HTTP URL. URLs appear in logs, so they may
+// not hold credentials, and a bad one is not quoted in case it does.
+func validateURL(r *report, path, text string) {
+	if text == "" {
+		return
+	}
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+		r.add(path, "is not a URL that starts with http:// or https://")
+	case u.User != nil:
+		r.add(path, "holds credentials, which would be logged: give them in their own keys")
+	}
+}

@@ -1,0 +1,135 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The values of Table.Format.
+const (
+	FormatDebezium = "debezium"
+	FormatMaxwell  = "maxwell"
+	FormatCanal    = "canal"
+	FormatRows     = "rows"
+)
+
+// The values of Table.Mode.
+const (
+	ModeUpsert     = "upsert"
+	ModeSoftDelete = "soft_delete"
+	ModeHistory    = "history"
+	ModeAppend     = "append"
+)
+
+// The values of Table.OnError, Table.Schema and Table.Absent.
+const (
+	OnErrorReject   = "reject"
+	OnErrorStop     = "stop"
+	SchemaEvolve    = "evolve"
+	SchemaFixed     = "fixed"
+	AbsentNull      = "null"
+	AbsentUnchanged = "unchanged"
+)
+
+// Table describes one table, or one for each topic that matches a pattern.
+type Table struct {
+	Name         string   `koanf:"name" doc:"The table's folder in the warehouse. Required. With topic_pattern it is a template, in which {topic}, {1} and {group} stand for the topic and for the pattern's groups."`
+	Topic        string   `koanf:"topic" doc:"The topic that feeds the table."`
+	Topics       []string `koanf:"topics" doc:"Several topics that feed the one table."`
+	TopicPattern string   `koanf:"topic_pattern" doc:"A regular expression that whole topic names must match. New topics are picked up while running."`
+	SourceTable  string   `koanf:"source_table" doc:"Take only the changes of this source table, where tables share a topic."`
+
+	Format      string            `koanf:"format" default:"debezium" enum:"debezium,maxwell,canal,rows" doc:"The records' envelope. JSON, Avro and Protobuf are told apart by themselves."`
+	Key         []string          `koanf:"key" doc:"The columns that identify a row. Default: the fields of the record's key."`
+	Mode        string            `koanf:"mode" default:"upsert" enum:"upsert,soft_delete,history,append" doc:"What the table holds: the current rows, those and deleted ones, every version, or the change log."`
+	OrderBy     OrderBy           `koanf:"order_by" doc:"Which of a key's changes wins: the last by offset, the last by source position, or the greatest by a list of columns. Default: offset."`
+	PartitionBy []string          `koanf:"partition_by" doc:"Partition columns, fixed when the table is created."`
+	Columns     map[string]string `koanf:"columns" doc:"Declares or overrides the types of columns, by Delta's names, such as decimal(12,2)."`
+	Schema      string            `koanf:"schema" default:"evolve" enum:"evolve,fixed" doc:"Whether the table follows changes of the source's schema."`
+
+	Include  []string          `koanf:"include" doc:"Keep only these source columns."`
+	Exclude  []string          `koanf:"exclude" doc:"Leave out these source columns."`
+	Rename   map[string]string `koanf:"rename" doc:"Maps a source column's name to its name in the table."`
+	Hash     []string          `koanf:"hash" doc:"Store these columns as SHA-256 hashes."`
+	Computed map[string]string `koanf:"computed" doc:"Further columns, each a SQL expression."`
+	Filter   string            `koanf:"filter" doc:"Keep only the rows for which this SQL expression holds. An update that leaves the filter deletes the row."`
+
+	Placeholder       string        `koanf:"placeholder" default:"__debezium_unavailable_value" doc:"The connector's unavailable.value.placeholder. A cell that holds it keeps its stored value."`
+	Absent            string        `koanf:"absent" default:"null" enum:"null,unchanged" doc:"What a field that is missing from a record of format rows means."`
+	MarkerRetention   time.Duration `koanf:"marker_retention" default:"7d" doc:"How long a delete is remembered, to hold off late changes under order_by."`
+	OnError           string        `koanf:"on_error" default:"reject" enum:"reject,stop" doc:"What a bad record does: go to the table's rejects, or stop the table."`
+	MaxRejectShare    float64       `koanf:"max_reject_share" default:"0.5" doc:"The share of rejected records that stops the table anyway. 1 never stops it."`
+	WholeTransactions bool          `koanf:"whole_transactions" doc:"Cut commits only at the source's transaction boundaries."`
+
+	DeletionVectors *bool         `koanf:"deletion_vectors" default:"true" doc:"Retire rows with deletion vectors. If false, files are rewritten, for readers that refuse them."`
+	ChangeDataFeed  bool          `koanf:"change_data_feed" doc:"Write Delta's change data feed."`
+	EraseAfter      time.Duration `koanf:"erase_after" doc:"The deadline by which a deleted row is physically gone. Default: none."`
+	Lock            bool          `koanf:"lock" doc:"Keep other engines from writing to the table."`
+}
+
+// OrderBy says which of a key's changes wins. The zero value is offset order.
+type OrderBy struct {
+	Source  bool     // by the position in the source's log
+	Columns []string // by these columns
+}
+
+// ByOffset reports whether the last record in the topic wins.
+func (o OrderBy) ByOffset() bool { return !o.Source && len(o.Columns) == 0 }
+
+// AllTopics returns Topic and Topics together.
+func (t Table) AllTopics() []string {
+	if t.Topic == "" {
+		return t.Topics
+	}
+	return append([]string{t.Topic}, t.Topics...)
+}
+
+func validateTables(r *report, path string, tables []Table) {
+	first := map[string]int{}
+	for i, t := range tables {
+		at := fmt.Sprintf("%s[%d]", path, i)
+		t.validate(r, at)
+		name := strings.ToLower(t.Name)
+		if j, taken := first[name]; taken && t.Name != "" && !strings.Contains(name, "{") {
+			r.add(at+".name", "%q is already the name of %s[%d]", t.Name, path, j)
+		}
+		first[name] = i
+	}
+}
+
+func (t Table) validate(r *report, path string) {
+	if t.Name == "" {
+		r.add(path+".name", "is required")
+	}
+	if t.TopicPattern != "" {
+		if _, err := regexp.Compile(t.TopicPattern); err != nil {
+			r.add(path+".topic_pattern", "%v", err)
+		}
+		if len(t.AllTopics()) > 0 {
+			r.add(path+".topic_pattern", "cannot be used with topic or topics")
+		}
+	}
+	if t.Key != nil && len(t.Key) == 0 {
+		r.add(path+".key", "name at least one column")
+	}
+	if len(t.Include) > 0 && len(t.Exclude) > 0 {
+		r.add(path+".exclude", "cannot be used with include")
+	}
+	if t.MaxRejectShare > 1 {
+		r.add(path+".max_reject_share", "is a share: give at most 1")
+	}
+	validateColumns(r, path+".key", t.Key)
+	validateColumns(r, path+".partition_by", t.PartitionBy)
+	validateColumns(r, path+".order_by", t.OrderBy.Columns)
+}
+
+func validateColumns(r *report, path string, columns []string) {
+	for i, column := range columns {
+		if slices.ContainsFunc(columns[:i], func(c string) bool { return strings.EqualFold(c, column) }) {
+			r.add(path, "names %q twice", column)
+		}
+	}
+}

@@ -1,0 +1,50 @@
+package config
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+)
+
+// TLS configures a client's side of TLS.
+type TLS struct {
+	Enabled    bool   `koanf:"enabled" doc:"Use TLS with the system's authorities. Any other key here turns it on too."`
+	CAFile     string `koanf:"ca_file" doc:"PEM file of the authorities to trust, in place of the system's."`
+	CertFile   string `koanf:"cert_file" doc:"PEM file of the client's certificate, for mutual TLS."`
+	KeyFile    string `koanf:"key_file" doc:"PEM file of that certificate's private key."`
+	ServerName string `koanf:"server_name" doc:"The name to expect in the server's certificate. Default: the host that is dialled."`
+}
+
+// Client reads the files and returns the settings for a connection, or nil if
+// TLS is off.
+func (t TLS) Client() (*tls.Config, error) {
+	if t == (TLS{}) {
+		return nil, nil
+	}
+	c := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.ServerName}
+	if t.CAFile != "" {
+		pem, err := os.ReadFile(t.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("ca_file: %w", err)
+		}
+		c.RootCAs = x509.NewCertPool()
+		if !c.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("ca_file: %s holds no PEM certificate", t.CAFile)
+		}
+	}
+	if t.CertFile != "" {
+		pair, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("cert_file and key_file: %w", err)
+		}
+		c.Certificates = []tls.Certificate{pair}
+	}
+	return c, nil
+}
+
+func (t TLS) validate(r *report, path string) {
+	if (t.CertFile == "") != (t.KeyFile == "") {
+		r.add(path, "cert_file and key_file go together")
+	}
+}
