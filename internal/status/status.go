@@ -1,0 +1,87 @@
+// Package status holds what a running daemon knows about itself. The pipeline
+// feeds it, and the metrics, the status page and progress displays read it.
+// Everything is safe for concurrent use, and no call waits on I/O.
+package status
+
+import (
+	"maps"
+	"slices"
+	"sync"
+)
+
+// A Registry holds the status of one daemon and its tables. The zero value is
+// ready to use.
+type Registry struct {
+	mu     sync.Mutex
+	tables map[string]*Table
+	ready  bool
+	memory Memory
+}
+
+// Memory is how much of its budget the pipeline is using.
+type Memory struct {
+	Used   int64 `json:"used"` // bytes fetched or decoded, and not yet committed
+	Budget int64 `json:"budget"`
+}
+
+// New returns an empty Registry.
+func New() *Registry { return &Registry{} }
+
+// Table returns the status of the named table, which is Starting if it is new.
+func (r *Registry) Table(name string) *Table {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.tables[name] == nil {
+		if r.tables == nil {
+			r.tables = map[string]*Table{}
+		}
+		r.tables[name] = newTable(name)
+	}
+	return r.tables[name]
+}
+
+// Remove forgets a table that has left the config or moved to another daemon.
+func (r *Registry) Remove(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.tables, name)
+}
+
+// Tables returns a report on each table, by name.
+func (r *Registry) Tables() []Report {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	reports := make([]Report, 0, len(r.tables))
+	for _, name := range slices.Sorted(maps.Keys(r.tables)) {
+		reports = append(reports, r.tables[name].Report())
+	}
+	return reports
+}
+
+// SetReady says whether the daemon has reached its storage and joined its group.
+func (r *Registry) SetReady(ready bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ready = ready
+}
+
+// Ready returns what SetReady last set.
+func (r *Registry) Ready() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.ready
+}
+
+// SetMemory records the pipeline's use of its budget.
+func (r *Registry) SetMemory(used, budget int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.memory = Memory{used, budget}
+}
+
+// Memory returns what SetMemory last set.
+func (r *Registry) Memory() Memory {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.memory
+}

@@ -1,0 +1,150 @@
+package status
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+// State is what a table is doing.
+type State string
+
+// The states of a table in a daemon.
+const (
+	Starting State = "starting" // opening the table and its index
+	Running  State = "running"
+	Retrying State = "retrying" // waiting out an outage
+	Stopped  State = "stopped"  // needs a person
+)
+
+// States lists every State.
+var States = []State{Starting, Running, Retrying, Stopped}
+
+// CommitBuckets are the upper bounds, in seconds, of Report.CommitCounts.
+var CommitBuckets = [...]float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60}
+
+const recentCommits = 30
+
+// A Commit is one batch that became visible.
+type Commit struct {
+	Version  int64         `json:"version"`
+	Time     time.Time     `json:"time"`     // when it ended; now, if left zero
+	Duration time.Duration `json:"duration"` // from the cut to the commit's reply
+	Newest   time.Time     `json:"-"`        // timestamp of the batch's last record; may be zero
+	Counts
+}
+
+// Counts says what records did to a table.
+type Counts struct {
+	Records  int64 `json:"records"` // consumed, rejects included
+	Inserted int64 `json:"inserted"`
+	Updated  int64 `json:"updated"`
+	Deleted  int64 `json:"deleted"`
+}
+
+// A Report is a table's status at one moment. Counts run from the daemon's start.
+type Report struct {
+	Name        string    `json:"name"`
+	State       State     `json:"state"`
+	LastError   string    `json:"-"` // may quote a record, so it is never served
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+
+	LagRecords int64         `json:"lag_records"` // in Kafka and not yet committed
+	Lag        time.Duration `json:"lag"`         // age of the oldest of those
+	Freshness  time.Duration `json:"freshness"`   // from the last commit's newest record to that commit
+
+	Counts
+	Commits      int64                      `json:"commits"`
+	CommitTime   time.Duration              `json:"-"`
+	CommitCounts [len(CommitBuckets)]uint64 `json:"-"`                // cumulative, as in Prometheus
+	Recent       []Commit                   `json:"recent,omitempty"` // oldest first
+	Rejects      map[string]int64           `json:"rejects"`          // by kind
+	Adjusted     map[string]int64           `json:"adjusted"`         // values that Delta cannot hold, by kind
+	Retries      int64                      `json:"retries"`
+}
+
+// A Table is the status of one table.
+type Table struct {
+	mu     sync.Mutex
+	report Report
+	oldest time.Time
+}
+
+func newTable(name string) *Table {
+	return &Table{report: Report{Name: name, State: Starting, Rejects: map[string]int64{}, Adjusted: map[string]int64{}}}
+}
+
+// SetState records a state, and the error that led to it, if any. Each call with
+// Retrying counts as a retry. The last error stays when the table recovers.
+func (t *Table) SetState(state State, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.report.State = state
+	if state == Retrying {
+		t.report.Retries++
+	}
+	if err != nil {
+		t.report.LastError, t.report.LastErrorAt = err.Error(), time.Now()
+	}
+}
+
+// SetLag records how many records wait, and the timestamp of the oldest. The
+// lag in time then grows by itself. oldest may be zero if it is unknown.
+func (t *Table) SetLag(records int64, oldest time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.report.LagRecords, t.oldest = records, oldest
+}
+
+// Committed records a commit of the stream.
+func (t *Table) Committed(c Commit) {
+	if c.Time.IsZero() {
+		c.Time = time.Now()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := &t.report
+	r.Records += c.Records
+	r.Inserted += c.Inserted
+	r.Updated += c.Updated
+	r.Deleted += c.Deleted
+	r.Commits++
+	r.CommitTime += c.Duration
+	for i, bound := range CommitBuckets {
+		if c.Duration.Seconds() <= bound {
+			r.CommitCounts[i]++
+		}
+	}
+	if !c.Newest.IsZero() {
+		r.Freshness = max(c.Time.Sub(c.Newest), 0)
+	}
+	r.Recent = append(r.Recent[max(len(r.Recent)-recentCommits+1, 0):], c)
+}
+
+// Rejected counts n records as rejected. kind is a change.Reject's Kind.
+func (t *Table) Rejected(kind string, n int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.report.Rejects[kind] += n
+}
+
+// Adjusted counts n values, such as infinities and zero dates, that were stored
+// as something else. kind is a short fixed word.
+func (t *Table) Adjusted(kind string, n int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.report.Adjusted[kind] += n
+}
+
+// Report returns the table's status now. It shares nothing with the Table.
+func (t *Table) Report() Report {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.report
+	r.Recent, r.Rejects, r.Adjusted = slices.Clone(r.Recent), maps.Clone(r.Rejects), maps.Clone(r.Adjusted)
+	if r.LagRecords > 0 && !t.oldest.IsZero() {
+		r.Lag = max(time.Since(t.oldest), 0)
+	}
+	return r
+}
