@@ -1,0 +1,107 @@
+// Package batcher cuts a stream of decoded changes into micro-batches, and folds
+// a batch to one change per key. It does no I/O and reads no clock.
+package batcher
+
+import (
+	"math"
+	"time"
+
+	"github.com/silt/silt/internal/change"
+)
+
+// Limits say when a batch is ready: as soon as it reaches any of them. A zero
+// MaxRows or MaxBytes is no limit.
+type Limits struct {
+	MaxRows  int
+	MaxBytes int64
+	MaxWait  time.Duration // since the batch's first segment
+	// WholeTransactions keeps each stream's last source transaction out of a
+	// batch until it is known to be complete.
+	WholeTransactions bool
+}
+
+// A Batcher collects one table's segments. It is not safe for concurrent use.
+type Batcher struct {
+	limits      Limits
+	pending     *Batch
+	first, last time.Time // of the pending segments
+	open        openTransactions
+	caughtUp    bool
+}
+
+// New returns an empty Batcher.
+func New(limits Limits) *Batcher {
+	if limits.MaxRows <= 0 {
+		limits.MaxRows = math.MaxInt32
+	}
+	if limits.MaxBytes <= 0 {
+		limits.MaxBytes = math.MaxInt64 / overdraft
+	}
+	return &Batcher{limits: limits, pending: NewBatch(), open: openTransactions{}}
+}
+
+// Add appends a segment, which must start where its stream's last one ended.
+func (b *Batcher) Add(now time.Time, segment change.Segment) {
+	if len(b.pending.Segments) == 0 {
+		b.first = now
+	}
+	b.last, b.caughtUp = now, false
+	b.pending.add(segment)
+	if b.limits.WholeTransactions {
+		b.open.follow(segment)
+	}
+}
+
+// Room returns how many more rows the batch takes before it is ready.
+func (b *Batcher) Room() int {
+	switch {
+	case b.waiting():
+		return b.limits.MaxRows
+	case b.pending.Bytes >= b.limits.MaxBytes:
+		return 0
+	}
+	return max(0, b.limits.MaxRows-b.pending.size())
+}
+
+// Bytes returns about how much memory the pending segments take.
+func (b *Batcher) Bytes() int64 { return b.pending.Bytes }
+
+// Ready reports whether it is time to Cut. It also ends the wait for a source
+// transaction, as CaughtUp describes.
+func (b *Batcher) Ready(now time.Time) bool {
+	if b.caughtUp && !now.Before(b.last.Add(b.limits.MaxWait)) {
+		b.EndTransactions()
+	}
+	if len(b.pending.Segments) == 0 || b.waiting() {
+		return false
+	}
+	return b.Room() == 0 || !now.Before(b.first.Add(b.limits.MaxWait))
+}
+
+// Deadline returns the time at which Ready turns true if nothing more is added,
+// or false if it never does.
+func (b *Batcher) Deadline() (time.Time, bool) {
+	if b.waiting() {
+		return b.last.Add(b.limits.MaxWait), b.caughtUp
+	}
+	return b.first.Add(b.limits.MaxWait), len(b.pending.Segments) > 0
+}
+
+// Cut returns the pending segments, ready or not, or nil if there are none.
+// Source transactions that may be incomplete stay behind.
+func (b *Batcher) Cut() *Batch {
+	if len(b.pending.Segments) == 0 || b.waiting() {
+		return nil
+	}
+	var batch *Batch
+	if b.open.rows() == b.pending.Rows {
+		// Nothing is open, or what is open has outgrown the overdraft.
+		batch, b.pending = b.pending, NewBatch()
+		batch.SplitsTransaction = len(b.open) > 0
+		clear(b.open)
+	} else {
+		batch, b.pending = b.pending.Split(b.open.starts())
+	}
+	b.first = b.last
+	return batch
+}
