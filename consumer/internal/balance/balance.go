@@ -1,0 +1,185 @@
+// Package balance is a cooperative, sticky group balancer that never splits a
+// topic, nor a bundle of topics that feed one table.
+package balance
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Balancer implements kgo.GroupBalancer. It returns the bundles that this
+// member needs kept together. Members send theirs to the leader, so the plan
+// is right even while their configurations differ.
+type Balancer func() [][]string
+
+// ProtocolName carries a version, which covers the layout of the user data.
+func (Balancer) ProtocolName() string { return "silt-tables-v1" }
+
+// IsCooperative is true: a move disturbs only the tables that move.
+func (Balancer) IsCooperative() bool { return true }
+
+// JoinGroupMetadata is the standard consumer metadata, with the bundles as JSON user data.
+func (b Balancer) JoinGroupMetadata(topics []string, owned map[string][]int32, generation int32) []byte {
+	meta := kmsg.NewConsumerMemberMetadata()
+	meta.Version, meta.Topics, meta.Generation = 3, topics, generation
+	for _, topic := range slices.Sorted(maps.Keys(owned)) {
+		meta.OwnedPartitions = append(meta.OwnedPartitions, kmsg.ConsumerMemberMetadataOwnedPartition{
+			Topic: topic, Partitions: slices.Sorted(slices.Values(owned[topic])),
+		})
+	}
+	meta.UserData, _ = json.Marshal(b()) // strings always encode
+	return meta.AppendTo(nil)
+}
+
+// ParseSyncAssignment reads the standard consumer assignment.
+func (Balancer) ParseSyncAssignment(assignment []byte) (map[string][]int32, error) {
+	return kgo.ParseConsumerSyncAssignment(assignment)
+}
+
+// MemberBalancer is called on the group's leader.
+func (b Balancer) MemberBalancer(members []kmsg.JoinGroupResponseMember) (kgo.GroupMemberBalancer, map[string]struct{}, error) {
+	group, err := kgo.NewConsumerBalancer(b, members)
+	return group, group.MemberTopics(), err
+}
+
+// Balance plans the group, given each topic's partition count.
+func (Balancer) Balance(group *kgo.ConsumerBalancer, partitions map[string]int32) kgo.IntoSyncAssignment {
+	var members []member
+	var bundles [][]string
+	group.EachMember(func(_ *kmsg.JoinGroupResponseMember, meta *kmsg.ConsumerMemberMetadata) {
+		m := member{topics: meta.Topics, generation: meta.Generation, owned: map[string]bool{}}
+		for _, owned := range meta.OwnedPartitions {
+			m.owned[owned.Topic] = len(owned.Partitions) > 0
+		}
+		members = append(members, m)
+		var declared [][]string
+		if json.Unmarshal(meta.UserData, &declared) == nil {
+			bundles = append(bundles, declared...)
+		}
+	})
+	plan := group.NewPlan()
+	for topic, i := range assign(members, join(slices.Sorted(maps.Keys(partitions)), bundles)) {
+		owner, _ := group.MemberAt(i)
+		for p := range partitions[topic] {
+			plan.AddPartition(owner, topic, p)
+		}
+	}
+	plan.AdjustCooperative(group)
+	return plan
+}
+
+type member struct {
+	topics     []string // sorted
+	owned      map[string]bool
+	generation int32
+}
+
+func (m member) wants(topic string) bool {
+	_, ok := slices.BinarySearch(m.topics, topic)
+	return ok
+}
+
+// join splits topics into the smallest units that keep every bundle whole.
+func join(topics []string, bundles [][]string) [][]string {
+	parent := map[string]string{}
+	root := func(topic string) string {
+		for parent[topic] != "" {
+			topic = parent[topic]
+		}
+		return topic
+	}
+	for _, bundle := range bundles {
+		for _, topic := range bundle {
+			if a, b := root(bundle[0]), root(topic); a != b {
+				parent[max(a, b)] = min(a, b)
+			}
+		}
+	}
+	byRoot := map[string][]string{}
+	for _, topic := range topics {
+		byRoot[root(topic)] = append(byRoot[root(topic)], topic)
+	}
+	return slices.SortedFunc(maps.Values(byRoot), slices.Compare)
+}
+
+// assign maps each topic to a member. Units stay where they are, new ones go
+// to the least loaded member, and then as few move as will even out the counts.
+func assign(members []member, units [][]string) map[string]int {
+	owner := make([]int, len(units))
+	load := make([]int, len(members))
+	able := make([][]int, len(units))
+	lighter := func(a, b int) int { return cmp.Compare(load[a], load[b]) }
+	for u, unit := range units {
+		able[u] = candidates(members, unit)
+		if owner[u] = holder(members, able[u], unit); owner[u] >= 0 {
+			load[owner[u]]++
+		}
+	}
+	for u := range units {
+		if owner[u] < 0 {
+			owner[u] = slices.MinFunc(able[u], lighter)
+			load[owner[u]]++
+		}
+	}
+	for {
+		best, to, gap := -1, 0, 1
+		for u := range units {
+			if m := slices.MinFunc(able[u], lighter); load[owner[u]]-load[m] > gap {
+				best, to, gap = u, m, load[owner[u]]-load[m]
+			}
+		}
+		if best < 0 {
+			break
+		}
+		load[owner[best]]--
+		load[to]++
+		owner[best] = to
+	}
+	result := map[string]int{}
+	for u, unit := range units {
+		for _, topic := range unit {
+			if members[owner[u]].wants(topic) {
+				result[topic] = owner[u]
+			}
+		}
+	}
+	return result
+}
+
+// candidates lists the members that subscribe to the most topics of unit.
+func candidates(members []member, unit []string) []int {
+	var best []int
+	var most int
+	for i, m := range members {
+		var n int
+		for _, topic := range unit {
+			if m.wants(topic) {
+				n++
+			}
+		}
+		if n > most {
+			best, most = nil, n
+		}
+		if n == most {
+			best = append(best, i)
+		}
+	}
+	return best
+}
+
+// holder is the candidate with the newest claim to unit, or -1.
+func holder(members []member, candidates []int, unit []string) int {
+	found := -1
+	for _, i := range candidates {
+		claims := slices.ContainsFunc(unit, func(topic string) bool { return members[i].owned[topic] })
+		if claims && (found < 0 || members[i].generation > members[found].generation) {
+			found = i
+		}
+	}
+	return found
+}

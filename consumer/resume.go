@@ -1,0 +1,196 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/silt/silt/internal/change"
+)
+
+// A cursor is where the reading of one partition stands.
+type cursor struct {
+	change.Extent
+	at change.Position
+}
+
+// Check reports whether a table that stands at positions can go on reading
+// topics with nothing lost. An error that is not an outage names the range
+// that is gone and the ways on.
+func (a *Admin) Check(ctx context.Context, topics []string, positions map[change.Stream]change.Position) error {
+	_, err := a.resume(ctx, topics, positions)
+	return err
+}
+
+// resume decides where each partition is read from. The client would move an
+// offset that is out of bounds without a word, so every one is checked here.
+func (a *Admin) resume(ctx context.Context, topics []string, positions map[change.Stream]change.Position) ([]cursor, error) {
+	extents, err := a.Extents(ctx, topics)
+	if err != nil {
+		return nil, err
+	}
+	known := knownIDs(positions)
+	cursors := make([]cursor, len(extents))
+	for i, e := range extents {
+		ids := known[e.Stream.Topic]
+		if len(ids) > 0 && !ids[e.Stream.TopicID] {
+			if len(ids) > 1 || !ids[""] {
+				return nil, recreated(e.Stream)
+			}
+			e.Stream.TopicID = "" // first read from a broker that had no ids
+		}
+		at, ok := positions[e.Stream]
+		switch {
+		case ok:
+		case len(ids) == 0:
+			at = change.Position{Next: e.Start, Epoch: -1}
+		default:
+			// A table's first commit records every partition, so this one was
+			// added later, and all of it is owed.
+			at = change.Position{Next: 0, Epoch: -1}
+		}
+		if cursors[i], err = a.within(ctx, cursor{e, at}); err != nil {
+			return nil, err
+		}
+	}
+	return cursors, a.checkEpochs(ctx, cursors)
+}
+
+func knownIDs(positions map[change.Stream]change.Position) map[string]map[string]bool {
+	known := map[string]map[string]bool{}
+	for s := range positions {
+		if s.Origin != change.Kafka {
+			continue
+		}
+		if known[s.Topic] == nil {
+			known[s.Topic] = map[string]bool{}
+		}
+		known[s.Topic][s.TopicID] = true
+	}
+	return known
+}
+
+// within checks c against the two ends of the log.
+func (a *Admin) within(ctx context.Context, c cursor) (cursor, error) {
+	if c.at.Next < c.Start {
+		compacted, err := a.onlyCompacted(ctx, c.Stream.Topic)
+		if err != nil {
+			return c, err
+		}
+		if !compacted {
+			return c, expired(c.Stream, c.at.Next, c.Start)
+		}
+		c.at = change.Position{Next: c.Start, Epoch: -1}
+	}
+	if c.at.Next > c.End {
+		// End may be held back by an open transaction, which is no loss.
+		ends, err := a.adm.ListEndOffsets(ctx, c.Stream.Topic)
+		end, err := listed(ends, err, c.Stream)
+		if err != nil {
+			return c, err
+		}
+		if c.at.Next > end {
+			return c, a.pastEnd(ctx, c, end)
+		}
+	}
+	return c, nil
+}
+
+// pastEnd tells a cut log from a new leader whose high watermark still lags.
+func (a *Admin) pastEnd(ctx context.Context, c cursor, end int64) error {
+	if c.at.Epoch >= 0 {
+		ends, err := a.epochEnds(ctx, []cursor{c})
+		if err != nil {
+			return err
+		}
+		if ends[0] >= c.at.Next {
+			return nil
+		}
+		if ends[0] >= 0 {
+			end = ends[0]
+		}
+	}
+	return truncated(c.Stream, end, c.at.Next)
+}
+
+// onlyCompacted reports whether records leave topic by compaction alone. A
+// later record then stands for each one below the start of the log.
+func (a *Admin) onlyCompacted(ctx context.Context, topic string) (bool, error) {
+	described, err := a.adm.DescribeTopicConfigs(ctx, topic)
+	if _, refused := errors.AsType[*kadm.AuthError](err); err != nil && !refused {
+		return false, classify("describe topic "+topic, err)
+	}
+	for _, resource := range described {
+		for _, c := range resource.Configs {
+			if c.Key == "cleanup.policy" {
+				return c.MaybeValue() == "compact", nil
+			}
+		}
+	}
+	return false, nil
+}
+
+// checkEpochs finds logs that were cut and have since grown past the position.
+func (a *Admin) checkEpochs(ctx context.Context, cursors []cursor) error {
+	ends, err := a.epochEnds(ctx, cursors)
+	for i, end := range ends {
+		if c := cursors[i]; end >= 0 && end < c.at.Next {
+			return truncated(c.Stream, end, c.at.Next)
+		}
+	}
+	return err
+}
+
+// epochEnds gives the offset at which each cursor's leader epoch ended, or -1
+// if the cursor has no epoch or the broker does not know it.
+func (a *Admin) epochEnds(ctx context.Context, cursors []cursor) ([]int64, error) {
+	var request kadm.OffsetForLeaderEpochRequest
+	for _, c := range cursors {
+		if c.at.Epoch >= 0 {
+			request.Add(c.Stream.Topic, c.Stream.Partition, c.at.Epoch)
+		}
+	}
+	var answers kadm.OffsetsForLeaderEpochs
+	if len(request) > 0 {
+		var err error
+		if answers, err = a.adm.OffsetForLeaderEpoch(ctx, request); err != nil {
+			return nil, classify("check leader epochs", err)
+		}
+	}
+	ends := make([]int64, len(cursors))
+	for i, c := range cursors {
+		answer, ok := answers[c.Stream.Topic][c.Stream.Partition]
+		if answer.Err != nil {
+			return nil, classify("check the leader epoch of "+describe(c.Stream), answer.Err)
+		}
+		if ends[i] = answer.EndOffset; !ok {
+			ends[i] = -1
+		}
+	}
+	return ends, nil
+}
+
+func compareStreams(a, b change.Stream) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+}
+
+func expired(s change.Stream, next, start int64) error {
+	return fmt.Errorf("%s: offsets %d to %d were lost to retention or deleted before the table read them; "+
+		"accept the gap with `silt offsets set TABLE --topic %s --partition %d --to start` and take a new snapshot "+
+		"of the source to fill it, or build a new table", describe(s), next, start-1, s.Topic, s.Partition)
+}
+
+func truncated(s change.Stream, end, next int64) error {
+	return fmt.Errorf("%s: the log was truncated: offsets %d to %d were read, but are lost or now name other records; "+
+		"go on from the cut with `silt offsets set TABLE --topic %s --partition %d --to %d` and take a new snapshot "+
+		"of the source, or build a new table", describe(s), end, next-1, s.Topic, s.Partition, end)
+}
+
+func recreated(s change.Stream) error {
+	return fmt.Errorf("topic %s was deleted and re-created (its id is now %s): the table's offsets belong to the old topic, "+
+		"and whatever followed them there is lost; read the new topic with `silt offsets set TABLE --topic %s --to start`, "+
+		"or build a new table", s.Topic, s.TopicID, s.Topic)
+}
