@@ -1,6 +1,6 @@
 // Package status holds what a running daemon knows about itself. The pipeline
 // feeds it, and the metrics, the status page and progress displays read it.
-// Everything is safe for concurrent use, and no call waits on I/O.
+// Everything is safe for concurrent use, and the calls that feed it never wait on I/O.
 package status
 
 import (
@@ -40,6 +40,13 @@ func (r *Registry) Table(name string) *Table {
 	return r.tables[name]
 }
 
+// Lookup returns the status of the named table, or nil.
+func (r *Registry) Lookup(name string) *Table {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.tables[name]
+}
+
 // Remove forgets a table that has left the config or moved to another daemon.
 func (r *Registry) Remove(name string) {
 	r.mu.Lock()
@@ -50,10 +57,11 @@ func (r *Registry) Remove(name string) {
 // Tables returns a report on each table, by name.
 func (r *Registry) Tables() []Report {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	reports := make([]Report, 0, len(r.tables))
-	for _, name := range slices.Sorted(maps.Keys(r.tables)) {
-		reports = append(reports, r.tables[name].Report())
+	tables := maps.Clone(r.tables)
+	r.mu.Unlock()
+	reports := make([]Report, 0, len(tables))
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		reports = append(reports, tables[name].Report())
 	}
 	return reports
 }

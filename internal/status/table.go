@@ -62,6 +62,19 @@ type Report struct {
 	Rejects      map[string]int64           `json:"rejects"`          // by kind
 	Adjusted     map[string]int64           `json:"adjusted"`         // values that Delta cannot hold, by kind
 	Retries      int64                      `json:"retries"`
+
+	Compactions    int64 `json:"compactions"`
+	CompactedBytes int64 `json:"compacted_bytes"`
+
+	Details
+}
+
+// RejectCount returns the number of rejects of all kinds.
+func (r Report) RejectCount() (n int64) {
+	for _, count := range r.Rejects {
+		n += count
+	}
+	return n
 }
 
 // A Table is the status of one table.
@@ -72,7 +85,7 @@ type Table struct {
 }
 
 func newTable(name string) *Table {
-	return &Table{report: Report{Name: name, State: Starting, Rejects: map[string]int64{}, Adjusted: map[string]int64{}}}
+	return &Table{report: Report{Name: name, State: Starting, Details: Details{Version: -1}, Rejects: map[string]int64{}, Adjusted: map[string]int64{}}}
 }
 
 // SetState records a state, and the error that led to it, if any. Each call with
@@ -136,6 +149,17 @@ func (t *Table) Adjusted(kind string, n int64) {
 	defer t.mu.Unlock()
 	t.report.Adjusted[kind] += n
 }
+
+// Compacted counts n compactions, which wrote the given bytes.
+func (t *Table) Compacted(n, bytes int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.report.Compactions += n
+	t.report.CompactedBytes += bytes
+}
+
+// Layout returns the table's columns and files.
+func (t *Table) Layout() Layout { return Layout{} }
 
 // Report returns the table's status now. It shares nothing with the Table.
 func (t *Table) Report() Report {

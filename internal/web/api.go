@@ -1,0 +1,61 @@
+package web
+
+import (
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/silt/silt/internal/status"
+)
+
+const sparkSamples = 30
+
+// api answers the status page. Its shapes are the page's own, and may change with it.
+type api struct {
+	tables  *status.Registry
+	history *history
+	started time.Time
+}
+
+type daemonView struct {
+	Version string        `json:"version"`
+	Started time.Time     `json:"started"`
+	Now     time.Time     `json:"now"`
+	Ready   bool          `json:"ready"`
+	Memory  status.Memory `json:"memory"`
+}
+
+type tableView struct {
+	status.Report
+	History []sample       `json:"history"`
+	Layout  *status.Layout `json:"layout,omitempty"`
+}
+
+func (a api) daemon() daemonView {
+	return daemonView{status.Version(), a.started, time.Now(), a.tables.Ready(), a.tables.Memory()}
+}
+
+func (a api) overview(w http.ResponseWriter, _ *http.Request) {
+	tables := []tableView{}
+	for _, r := range a.tables.Tables() {
+		r.Recent = r.Recent[max(len(r.Recent)-1, 0):]
+		tables = append(tables, tableView{Report: r, History: a.history.of(r.Name, sparkSamples)})
+	}
+	reply(w, map[string]any{"daemon": a.daemon(), "tables": tables, "history": a.history.all()})
+}
+
+func (a api) table(w http.ResponseWriter, r *http.Request) {
+	name := r.URL.Query().Get("name")
+	t := a.tables.Lookup(name)
+	if t == nil {
+		http.Error(w, "this daemon has no such table", http.StatusNotFound)
+		return
+	}
+	reply(w, map[string]any{"daemon": a.daemon(), "table": tableView{t.Report(), a.history.of(name, samplesKept), new(t.Layout())}})
+}
+
+func reply(w http.ResponseWriter, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+}
