@@ -2,9 +2,12 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -12,7 +15,7 @@ import (
 
 // Aliases can make a small file stand for a huge or endless tree.
 const (
-	maxNodes = 1 << 20
+	maxNodes = 1 << 18
 	maxDepth = 16
 )
 
@@ -28,7 +31,7 @@ func (yamlParser) Marshal(map[string]any) ([]byte, error) { return nil, errors.E
 
 func (p yamlParser) Unmarshal(text []byte) (map[string]any, error) {
 	var root *yaml.Node
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for documents := yaml.NewDecoder(bytes.NewReader(plainJSON(text))); ; {
 		var document yaml.Node
 		err := documents.Decode(&document)
 		switch {
@@ -37,7 +40,7 @@ func (p yamlParser) Unmarshal(text []byte) (map[string]any, error) {
 		case errors.Is(err, io.EOF):
 			return p.tree(root)
 		case err != nil:
-			return nil, fmt.Errorf("is not YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, syntaxError(err)
 		case len(document.Content) == 0 || document.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, fmt.Errorf("has a second YAML document at line %d: keep one", document.Line)
@@ -45,6 +48,34 @@ func (p yamlParser) Unmarshal(text []byte) (map[string]any, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+func syntaxError(err error) error {
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	switch {
+	case strings.Contains(cause, "unknown anchor"): // the library would quote what may be a password
+		cause = "a value starts with * and names no anchor; put it in quotes"
+	case strings.Contains(cause, "did not find expected ','"):
+		cause += "; inside [ ] or { }, put a value that holds a brace or a bracket in quotes"
+	case strings.Contains(cause, "cannot start any token"), strings.Contains(cause, "tab character"):
+		cause += "; indent with spaces, not tabs, and put a value that starts with a symbol in quotes"
+	}
+	return fmt.Errorf("is not YAML: %s", cause)
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// plainJSON respells the strings of a JSON file, since the YAML library lacks two
+// of JSON's escapes: \/ and surrogate pairs. Other files pass as they are.
+func plainJSON(text []byte) []byte {
+	if text = bytes.TrimPrefix(text, []byte("\ufeff")); !json.Valid(text) {
+		return text
+	}
+	return jsonString.ReplaceAllFunc(text, func(quoted []byte) []byte {
+		var s string
+		_ = json.Unmarshal(quoted, &s) // part of a valid document
+		return strconv.AppendQuote(nil, s)
+	})
 }
 
 func (p yamlParser) tree(root *yaml.Node) (map[string]any, error) {
