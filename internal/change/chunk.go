@@ -69,7 +69,9 @@ const (
 // A Partial is a change in which some cells mean "as before". They are null in Rows.
 type Partial struct {
 	Row     int
-	Columns []int // indexes into Rows
+	Columns []int // the cells that held the placeholder, as indexes into Rows
+	// Missing are the fields that the record left out, where that means "as before".
+	Missing []int
 	// Absent also keeps every column of the table that Rows does not have.
 	Absent bool
 	// Record is a clone, to reject if the old values cannot be found.
@@ -82,4 +84,7 @@ type Move struct {
 	Row int
 	// OldKey is one row of the key columns on the insert, and nil on the delete.
 	OldKey arrow.RecordBatch
+	// NewKey is likewise set on the delete, where the event names it. A tombstone
+	// is never half of a Move.
+	NewKey arrow.RecordBatch
 }
