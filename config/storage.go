@@ -3,15 +3,30 @@ package config
 // Storage says how to reach the object store.
 type Storage struct {
 	Endpoint        string `koanf:"endpoint" doc:"URL of the store, for one that is not the provider's own."`
-	Region          string `koanf:"region" doc:"S3 region. Default: from the AWS environment."`
+	Region          string `koanf:"region" doc:"S3 region. Default: from the AWS environment, else us-east-1."`
 	PathStyle       bool   `koanf:"path_style" doc:"Put the S3 bucket in the path rather than the host name, as most look-alikes need."`
 	AccessKeyID     string `koanf:"access_key_id" doc:"S3 access key. Default: the usual AWS credential chain."`
 	SecretAccessKey Secret `koanf:"secret_access_key" doc:"The secret of access_key_id."`
+	SessionToken    Secret `koanf:"session_token" doc:"The token that goes with a temporary access_key_id."`
+	CredentialsFile string `koanf:"credentials_file" doc:"GCS service account key, as a JSON file. Default: Google's application default credentials."`
+	Account         string `koanf:"account" doc:"Azure storage account. Default: AZURE_STORAGE_ACCOUNT."`
+	AccountKey      Secret `koanf:"account_key" doc:"Azure shared key. Default: AZURE_STORAGE_KEY, else Azure's default credential chain."`
+	SASToken        Secret `koanf:"sas_token" doc:"Azure shared access signature. Default: AZURE_STORAGE_SAS_TOKEN."`
+	Anonymous       bool   `koanf:"anonymous" doc:"Send no credentials and look for none, as for an emulator or a public bucket."`
 }
 
 func (s Storage) validate(r *report, path string) {
 	validateURL(r, path+".endpoint", s.Endpoint)
 	if (s.AccessKeyID == "") != (s.SecretAccessKey == "") {
 		r.add(path, "access_key_id and secret_access_key go together")
+	}
+	if s.SessionToken != "" && s.AccessKeyID == "" {
+		r.add(path+".session_token", "needs access_key_id and secret_access_key")
+	}
+	if s.AccountKey != "" && s.SASToken != "" {
+		r.add(path, "give account_key or sas_token, not both")
+	}
+	if s.Anonymous && (s.AccessKeyID != "" || s.CredentialsFile != "" || s.AccountKey != "" || s.SASToken != "") {
+		r.add(path+".anonymous", "contradicts the credentials beside it: remove one or the other")
 	}
 }
