@@ -1,0 +1,94 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+var (
+	names   atomic.Int64
+	notWord = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// Name returns a name for a database, topic, group or prefix that no other test has.
+func Name(t testing.TB) string {
+	word := notWord.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "_")
+	return fmt.Sprintf("%.40s_%d", word, names.Add(1))
+}
+
+// A Database is one test's own, on the shared Postgres server.
+type Database struct {
+	Name string
+	Conn *pgx.Conn
+	t    testing.TB
+}
+
+// NewDatabase creates an empty database.
+func NewDatabase(t testing.TB) *Database {
+	t.Helper()
+	pg, name := Postgres(t), Name(t)
+	Check(t, pg.Exec(t.Context(), "postgres", "create database "+name))
+	conn, err := pgx.Connect(t.Context(), pg.URL(name))
+	Check(t, err)
+	t.Cleanup(func() { _ = conn.Close(context.Background()) })
+	return &Database{Name: name, Conn: conn, t: t}
+}
+
+// Exec runs statements that must succeed. Without args there may be several.
+func (d *Database) Exec(statements string, args ...any) {
+	d.t.Helper()
+	if _, err := d.Conn.Exec(d.t.Context(), statements, args...); err != nil {
+		d.t.Fatalf("%.200s: %v", statements, err)
+	}
+}
+
+// Query returns a query's rows.
+func (d *Database) Query(query string) Rows {
+	d.t.Helper()
+	result, err := d.Conn.Query(d.t.Context(), query, pgx.QueryExecModeDescribeExec)
+	Check(d.t, err)
+	defer result.Close()
+	var rows Rows
+	fields := result.FieldDescriptions()
+	for _, field := range fields {
+		rows.Columns = append(rows.Columns, field.Name)
+	}
+	for result.Next() {
+		values, err := result.Values()
+		Check(d.t, err)
+		for c, value := range values {
+			values[c] = postgresValue(value, fields[c].DataTypeOID)
+		}
+		rows.Add(values...)
+	}
+	Check(d.t, result.Err())
+	return rows
+}
+
+func postgresValue(value any, oid uint32) any {
+	switch v := value.(type) {
+	case []any:
+		for i, element := range v {
+			v[i] = postgresValue(element, oid)
+		}
+	case pgtype.Numeric:
+		digits, _ := v.Value() // a string, and no error, since v is not null
+		return Decimal(digits.(string))
+	case time.Time:
+		switch oid {
+		case pgtype.DateOID, pgtype.DateArrayOID:
+			return Date(v)
+		case pgtype.TimestampOID, pgtype.TimestampArrayOID:
+			return Zoneless(v)
+		}
+	}
+	return value
+}
