@@ -137,3 +137,15 @@ func asInt64(n decimal128.Num) (int64, bool) {
 	low := int64(n.LowBits())
 	return low, n.HighBits() == low>>63
 }
+
+// Alike reports whether a column keeps its keys when it widens from one type to another.
+func Alike(from, to arrow.DataType) bool {
+	switch a, b := from.ID(), to.ID(); {
+	case arrow.IsInteger(a):
+		return arrow.IsInteger(b) || arrow.IsDecimal(b) || arrow.IsFloating(b)
+	case arrow.IsFloating(a):
+		return arrow.IsFloating(b)
+	default:
+		return a == b || a == arrow.DATE32 && b == arrow.TIMESTAMP
+	}
+}
