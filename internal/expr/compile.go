@@ -1,44 +1,289 @@
 package expr
 
-import "github.com/apache/arrow-go/v18/arrow"
+import (
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/vec"
+)
 
 // A Resolver gives the position and type of a column among those passed to Eval.
+// A nil Resolver knows no columns.
 type Resolver = func(Column) (index int, t arrow.DataType, err error)
 
 // A Program evaluates an expression. It is safe for concurrent use.
-type Program struct{ t arrow.DataType }
+type Program struct {
+	root   *node
+	column int // the column that the program yields unchanged, or -1
+}
 
-var errNotYet = Errorf(Unsupported, "expressions cannot be evaluated yet")
+// Compile checks e's types and returns its program. Constant parts are evaluated
+// now, so their errors are reported even if there will be no rows. CASE, COALESCE,
+// AND and OR evaluate an operand only for the rows that need it.
+func Compile(e Expr, resolve Resolver) (*Program, error) {
+	c := compiler{resolve: resolve}
+	root, err := c.compile(e)
+	if err != nil {
+		return nil, err
+	}
+	if root.class() == intervalClass {
+		root = map1(stringType, root, total(Interval.text))
+	}
+	return &Program{root, plainColumn(e, root.t, resolve)}, nil
+}
 
-// Compile checks e's types and returns its program.
-func Compile(e Expr, resolve Resolver) (*Program, error) { return nil, errNotYet }
+func plainColumn(e Expr, t arrow.DataType, resolve Resolver) int {
+	switch e := e.(type) {
+	case Column:
+		if index, own, err := resolve(e); err == nil && arrow.TypeEqual(own, t) {
+			return index
+		}
+	case Cast:
+		if arrow.TypeEqual(e.To, t) {
+			return plainColumn(e.X, t, resolve)
+		}
+	}
+	return -1
+}
 
 // CompileAs is Compile for a value to be stored in a column of type to.
-func CompileAs(e Expr, to arrow.DataType, resolve Resolver) (*Program, error) { return nil, errNotYet }
+func CompileAs(e Expr, to arrow.DataType, resolve Resolver) (*Program, error) {
+	return Compile(Cast{X: e, To: to, Assignment: true}, resolve)
+}
 
 // Condition is Compile for an expression that must be boolean.
-func Condition(e Expr, resolve Resolver) (*Program, error) { return nil, errNotYet }
+func Condition(e Expr, resolve Resolver) (*Program, error) {
+	c := compiler{resolve: resolve}
+	root, err := c.condition(e)
+	if err != nil {
+		return nil, err
+	}
+	return &Program{root, -1}, nil
+}
 
 // Type returns the type of the program's results.
-func (p *Program) Type() arrow.DataType { return p.t }
+func (p *Program) Type() arrow.DataType { return p.root.t }
+
+// Constant reports whether the result depends on neither the row nor the moment.
+func (p *Program) Constant() bool { return p.root.constant }
 
 // Eval returns a value for each of the rows. Columns that the program does not
 // name may be nil.
-func (p *Program) Eval(columns []arrow.Array, rows int) (arrow.Array, error) { return nil, errNotYet }
+func (p *Program) Eval(columns []arrow.Array, rows int) (arrow.Array, error) {
+	if p.column >= 0 && rows > 0 && columns[p.column].Len() == rows {
+		return columns[p.column], nil
+	}
+	return p.run(&input{columns: columns, n: rows})
+}
 
 // EvalAt returns a value for each of the selected rows, and looks at no others.
 func (p *Program) EvalAt(columns []arrow.Array, selected []int32) (arrow.Array, error) {
-	return nil, errNotYet
+	if p.column >= 0 && len(selected) > 0 {
+		return vec.Take(columns[p.column], selected), nil
+	}
+	return p.run(&input{columns: columns, rows: selected, n: len(selected)})
+}
+
+func (p *Program) run(in *input) (arrow.Array, error) {
+	if in.n == 0 {
+		return vec.Nulls(p.root.t, 0), nil
+	}
+	v, err := p.root.eval(in)
+	if err != nil {
+		return nil, err
+	}
+	return store(v, p.root.t, in.n)
 }
 
 // Holds reports for each row whether a condition is true, and not false or null.
-func (p *Program) Holds(columns []arrow.Array, rows int) ([]bool, error) { return nil, errNotYet }
+func (p *Program) Holds(columns []arrow.Array, rows int) ([]bool, error) {
+	return p.holds(&input{columns: columns, n: rows})
+}
+
+// HoldsAt is Holds for the selected rows.
+func (p *Program) HoldsAt(columns []arrow.Array, selected []int32) ([]bool, error) {
+	return p.holds(&input{columns: columns, rows: selected, n: len(selected)})
+}
+
+func (p *Program) holds(in *input) ([]bool, error) {
+	holds := make([]bool, in.n)
+	if in.n == 0 || p.root.class() == nullClass {
+		return holds, nil
+	}
+	if p.root.class() != boolClass {
+		return nil, Errorf(TypeMismatch, "a condition must be boolean, not %s", typeName(p.root.t))
+	}
+	v, err := p.root.eval(in)
+	if err != nil {
+		return nil, err
+	}
+	flags := valuesOf[bool](v)
+	for i := range holds {
+		holds[i] = flags[i&v.mask] && !v.null(i)
+	}
+	return holds, nil
+}
 
 // Convert casts values for storing in a column of type to.
-func Convert(values arrow.Array, to arrow.DataType) (arrow.Array, error) { return nil, errNotYet }
+func Convert(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	p, err := CompileAs(Column{}, to, func(Column) (int, arrow.DataType, error) { return 0, values.DataType(), nil })
+	if err != nil {
+		return nil, err
+	}
+	return p.Eval([]arrow.Array{values}, values.Len())
+}
 
-// CommonType returns the type in which values of types a and b are compared.
-func CommonType(a, b arrow.DataType) (arrow.DataType, error) { return nil, errNotYet }
+type compiler struct {
+	resolve Resolver
+	// lazy is set within an operand that may never be evaluated. A constant there
+	// fails only if it is reached.
+	lazy bool
+}
 
-// Parse reads one expression.
-func Parse(text string) (Expr, error) { return nil, errNotYet }
+func (c compiler) lazily() compiler { return compiler{c.resolve, true} }
+
+func (c compiler) compile(e Expr) (*node, error) {
+	n, err := c.build(e)
+	if err != nil {
+		return nil, err
+	}
+	if n, err = fold(n); err != nil && !c.lazy {
+		return nil, err
+	}
+	return n, nil
+}
+
+func (c compiler) compileAll(exprs ...Expr) ([]*node, error) {
+	nodes := make([]*node, len(exprs))
+	for i, e := range exprs {
+		var err error
+		if nodes[i], err = c.compile(e); err != nil {
+			return nil, err
+		}
+	}
+	return nodes, nil
+}
+
+func (c compiler) condition(e Expr) (*node, error) {
+	n, err := c.compile(e)
+	if err != nil {
+		return nil, err
+	}
+	if !n.open() && n.class() != boolClass {
+		return nil, Errorf(TypeMismatch, "%s must be boolean, not %s", excerpt(e.String()), typeName(n.t))
+	}
+	return coerce(n, boolType)
+}
+
+func (c compiler) build(e Expr) (*node, error) {
+	switch e := e.(type) {
+	case Column:
+		return c.column(e)
+	case Literal:
+		return literalNode(e.Value)
+	case Interval:
+		return literal(intervalType, e), nil
+	case Binary:
+		return c.binary(e)
+	case Unary:
+		return c.unary(e)
+	case IsNull:
+		return c.isNull(e)
+	case Case:
+		return c.caseOf(e)
+	case Cast:
+		return c.cast(e)
+	case In:
+		return c.in(e)
+	case Between:
+		return c.between(e)
+	case Like:
+		return c.like(e)
+	case Call:
+		return c.call(e)
+	case Field:
+		return c.field(e)
+	}
+	return nil, Errorf(Syntax, "an expression is missing")
+}
+
+func (c compiler) column(e Column) (*node, error) {
+	if c.resolve == nil {
+		return nil, Errorf(UndefinedColumn, "column %s does not exist", e)
+	}
+	index, t, err := c.resolve(e)
+	if err != nil {
+		return nil, err
+	}
+	return &node{t: t, eval: func(in *input) (vector, error) { return load(in.columns[index], in.rows, in.n), nil }}, nil
+}
+
+func literalNode(value any) (*node, error) {
+	switch v := value.(type) {
+	case nil:
+		return nullOf(arrow.Null), nil
+	case bool:
+		return literal(boolType, v), nil
+	case int:
+		return literalNode(int64(v))
+	case int64:
+		if math.MinInt32 <= v && v <= math.MaxInt32 {
+			return literal(intType, v), nil
+		}
+		return literal(longType, v), nil
+	case float64:
+		return literal(doubleType, v), nil
+	case Number:
+		return decimalLiteral(string(v))
+	case []byte:
+		return literal(binaryType, string(v)), nil
+	case string:
+		n := literal(stringType, v)
+		n.untyped = true
+		return n, nil
+	}
+	return nil, Errorf(Unsupported, "a literal cannot be a Go %T", value)
+}
+
+func decimalLiteral(text string) (*node, error) {
+	d, err := parseDecimal(text)
+	if err != nil {
+		return nil, err
+	}
+	return literal(decimalType(int32(len(d.digits())), d.scale), d), nil
+}
+
+func (c compiler) binary(e Binary) (*node, error) {
+	if e.Op == And || e.Op == Or {
+		return c.connective(e)
+	}
+	operands, err := c.compileAll(e.Left, e.Right)
+	if err != nil {
+		return nil, err
+	}
+	switch e.Op {
+	case Add, Sub, Mul, Div, Mod:
+		return arithmetic(e.Op, operands[0], operands[1])
+	case Pow:
+		return apply("power", operands)
+	case Concat:
+		return concatenate(operands[0], operands[1])
+	}
+	return comparison(e.Op, operands[0], operands[1])
+}
+
+func (c compiler) unary(e Unary) (*node, error) {
+	if e.Op == Not {
+		x, err := c.condition(e.X)
+		if err != nil {
+			return nil, err
+		}
+		return negatedIf(true, x), nil
+	}
+	x, err := c.compile(e.X)
+	if err != nil {
+		return nil, err
+	}
+	return negative(x)
+}

@@ -103,6 +103,9 @@ func (e Field) String() string  { return "(" + e.X.String() + ")." + QuoteName(e
 
 func (e Case) String() string {
 	s := "CASE"
+	if e.Operand != nil {
+		s += " " + e.Operand.String()
+	}
 	for _, w := range e.Whens {
 		s += " WHEN " + w.If.String() + " THEN " + w.Then.String()
 	}
@@ -116,7 +119,7 @@ func (e Cast) String() string {
 	if e.Assignment {
 		return e.X.String()
 	}
-	return "CAST(" + e.X.String() + " AS " + e.To.String() + ")"
+	return "CAST(" + e.X.String() + " AS " + typeName(e.To) + ")"
 }
 
 func (e In) String() string {

@@ -68,17 +68,19 @@ type IsNull struct {
 	Not bool
 }
 
-// A Case yields the result of its first When that holds, or Else, which may be nil.
+// A Case yields the result of its first When that holds, or Else, which may be
+// nil. With an Operand, a When holds if its If equals that.
 type Case struct {
-	Whens []When
-	Else  Expr
+	Operand Expr
+	Whens   []When
+	Else    Expr
 }
 
 // A When is one branch of a Case.
 type When struct{ If, Then Expr }
 
 // A Cast converts X. With Assignment it allows only what storing X in a column
-// of that type allows: text does not become a number unless it is a literal.
+// of that type allows: a boolean does not become a number.
 type Cast struct {
 	X          Expr
 	To         arrow.DataType
@@ -118,6 +120,6 @@ type Field struct {
 	Name string
 }
 
-// An Interval is a span of the calendar. It is no value of its own: it can only
-// be added to a date or timestamp, or taken from one.
+// An Interval is a span of the calendar. Delta has no such type, so one that
+// ends up as a program's result becomes text.
 type Interval struct{ Months, Days, Micros int64 }

@@ -126,9 +126,10 @@ func (e Call) mapChildren(f mapper) Expr {
 }
 
 func (e Case) mapChildren(f mapper) Expr {
+	operand := mapOptional(e.Operand, f)
 	whens := make([]When, len(e.Whens))
 	for i, w := range e.Whens {
 		whens[i] = When{f(w.If), f(w.Then)}
 	}
-	return Case{whens, mapOptional(e.Else, f)}
+	return Case{operand, whens, mapOptional(e.Else, f)}
 }

@@ -1,0 +1,306 @@
+package expr
+
+import (
+	"encoding/hex"
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// A castMode says how much a conversion may do.
+type castMode int
+
+const (
+	assignment castMode = iota
+	explicit
+)
+
+func (c compiler) cast(e Cast) (*node, error) {
+	x, err := c.compile(e.X)
+	if err != nil {
+		return nil, err
+	}
+	if e.Assignment {
+		return convert(x, e.To, assignment)
+	}
+	return convert(x, e.To, explicit)
+}
+
+// coerce brings n to the class of t, a type that n's unifies with. A decimal
+// keeps its digits, and so a type of its own.
+func coerce(n *node, t arrow.DataType) (*node, error) {
+	switch {
+	case classOf(t) != decimalClass || n.class() == nullClass:
+	case n.class() == decimalClass:
+		return n, nil
+	case n.class() == intClass:
+		whole, _ := digits(n.t)
+		return folded(toDecimal(n, decimalType(whole, 0))), nil
+	case n.untyped:
+		text, _ := constantText(n)
+		return decimalLiteral(text)
+	}
+	return convert(n, t, explicit)
+}
+
+// folded is fold for a node whose failure can wait until it is evaluated.
+func folded(n *node) *node {
+	n, _ = fold(n)
+	return n
+}
+
+// constantText returns the value of a string node that is constant and not null.
+func constantText(n *node) (string, bool) {
+	if !n.constant {
+		return "", false
+	}
+	v, err := n.eval(&input{n: 1})
+	if err != nil || v.null(0) {
+		return "", false
+	}
+	return valuesOf[string](v)[0], true
+}
+
+func convert(x *node, to arrow.DataType, mode castMode) (*node, error) {
+	n := conversion(x, to, mode)
+	switch {
+	case n == nil && mode == assignment:
+		return nil, Errorf(TypeMismatch, "a value of type %s cannot be stored as %s", typeName(x.t), typeName(to))
+	case n == nil:
+		return nil, Errorf(CannotCast, "cannot cast %s to %s", typeName(x.t), typeName(to))
+	case x.untyped: // a malformed literal is wrong wherever it stands
+		return fold(n)
+	}
+	return folded(n), nil
+}
+
+// conversion returns nil if there is none.
+func conversion(x *node, to arrow.DataType, mode castMode) *node {
+	from, class := x.class(), classOf(to)
+	switch {
+	case from == nullClass:
+		return nullOf(to)
+	case class == decimalClass:
+		return toFittedDecimal(x, to.(*arrow.Decimal128Type))
+	case arrow.TypeEqual(x.t, to) || from == timestampClass && class == timestampClass:
+		return retyped(x, to)
+	case class == stringClass:
+		return toText(x)
+	case from == stringClass:
+		return fromText(x, to)
+	case from.numeric() && class == intClass:
+		return toInteger(x, to)
+	case from.numeric() && class == floatClass:
+		return toFloat(x, to)
+	case from == dateClass && class == timestampClass:
+		return map1(to, x, func(days int64) (int64, error) { return checkTimestamp(mul64(days, microsPerDay)) })
+	case from == timestampClass && class == dateClass:
+		return map1(to, x, total(func(micros int64) int64 { return floorDiv(micros, microsPerDay) }))
+	case from == nestedClass && class == nestedClass:
+		return toNested(x, to)
+	case mode == explicit && from == boolClass && class == intClass:
+		return map1(to, x, total(func(b bool) int64 { return int64(bit(b)) }))
+	case mode == explicit && from == intClass && class == boolClass:
+		return map1(to, x, total(func(n int64) bool { return n != 0 }))
+	}
+	return nil
+}
+
+func toDecimal(x *node, t arrow.DataType) *node {
+	switch x.class() {
+	case decimalClass:
+		return x
+	case intClass:
+		return map1(t, x, total(func(n int64) decimal { return decimal{small: n} }))
+	case floatClass:
+		size := bitWidth(x.t)
+		return map1(t, x, func(f float64) (decimal, error) { return floatToDecimal(f, size) })
+	case stringClass:
+		return map1(t, x, parseDecimal)
+	}
+	return nil
+}
+
+func toFittedDecimal(x *node, to *arrow.Decimal128Type) *node {
+	if x = toDecimal(x, to); x == nil {
+		return nil
+	}
+	return map1(to, x, func(d decimal) (decimal, error) { return d.fit(to.Precision, to.Scale) })
+}
+
+func toInteger(x *node, to arrow.DataType) *node {
+	spare := 64 - bitWidth(to)
+	checked := func(n int64, ok bool) (int64, error) {
+		if !ok || n<<spare>>spare != n {
+			return 0, outOfRange(to)
+		}
+		return n, nil
+	}
+	switch {
+	case x.class() == floatClass:
+		return map1(to, x, func(f float64) (int64, error) {
+			f = math.RoundToEven(f)
+			return checked(int64(f), f >= math.MinInt64 && f < math.MaxInt64)
+		})
+	case x.class() == decimalClass:
+		return map1(to, x, func(d decimal) (int64, error) {
+			d = d.round(0)
+			return checked(d.small, d.big == nil)
+		})
+	case bitWidth(x.t) <= bitWidth(to):
+		return retyped(x, to)
+	}
+	return map1(to, x, func(n int64) (int64, error) { return checked(n, true) })
+}
+
+func toFloat(x *node, to arrow.DataType) *node {
+	size := bitWidth(to)
+	switch {
+	case x.class() == decimalClass:
+		return map1(to, x, func(d decimal) (float64, error) { return d.float(size) })
+	case x.class() == intClass && size == 32:
+		return map1(to, x, total(func(n int64) float64 { return float64(float32(n)) }))
+	case x.class() == intClass:
+		return map1(to, x, total(func(n int64) float64 { return float64(n) }))
+	case size == 64:
+		return retyped(x, to)
+	}
+	return map1(to, x, func(f float64) (float64, error) {
+		single := float64(float32(f))
+		if math.IsInf(single, 0) && !math.IsInf(f, 0) || single == 0 && f != 0 {
+			return 0, outOfRange(to)
+		}
+		return single, nil
+	})
+}
+
+func toText(x *node) *node {
+	switch x.class() {
+	case nullClass:
+		return nullOf(stringType)
+	case stringClass:
+		return retyped(x, stringType)
+	case boolClass:
+		return map1(stringType, x, total(strconv.FormatBool))
+	case intClass:
+		return map1(stringType, x, total(func(n int64) string { return strconv.FormatInt(n, 10) }))
+	case decimalClass:
+		return map1(stringType, x, total(decimal.String))
+	case floatClass:
+		size := bitWidth(x.t)
+		return map1(stringType, x, total(func(f float64) string { return formatFloat(f, size) }))
+	case binaryClass:
+		return map1(stringType, x, total(func(b string) string { return `\x` + hex.EncodeToString([]byte(b)) }))
+	case dateClass:
+		return map1(stringType, x, total(formatDate))
+	case timestampClass:
+		zone := when(zoned(x.t), "+00")
+		return map1(stringType, x, total(func(micros int64) string { return formatTimestamp(micros) + zone }))
+	case intervalClass:
+		return map1(stringType, x, total(Interval.text))
+	}
+	return map1(stringType, x, total(cell.text))
+}
+
+func fromText(x *node, to arrow.DataType) *node {
+	switch classOf(to) {
+	case boolClass:
+		return map1(to, x, parseBool)
+	case intClass:
+		return map1(to, x, func(s string) (int64, error) { return parseInteger(s, to) })
+	case floatClass:
+		return map1(to, x, func(s string) (float64, error) { return parseFloat(s, bitWidth(to)) })
+	case binaryClass:
+		return map1(to, x, parseBinary)
+	case dateClass:
+		return map1(to, x, parseDate)
+	case timestampClass:
+		return map1(to, x, func(s string) (int64, error) { return parseTimestamp(s, zoned(to)) })
+	case intervalClass:
+		return map1(to, x, parseInterval)
+	case nestedClass:
+		return map1(to, x, func(s string) (cell, error) { return parseCell(s, to) })
+	}
+	return nil
+}
+
+// excerpt shortens text for a message.
+func excerpt(text string) string {
+	end := 80
+	if len(text) <= end {
+		return text
+	}
+	for end > 0 && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + "..."
+}
+
+func invalidText(text, typeName string) error {
+	return Errorf(InvalidText, "%q is not a valid %s", excerpt(text), typeName)
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "t", "yes", "y", "on", "1":
+		return true, nil
+	case "false", "f", "no", "n", "off", "0":
+		return false, nil
+	}
+	return false, invalidText(text, "boolean")
+}
+
+func parseInteger(text string, t arrow.DataType) (int64, error) {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, bitWidth(t))
+	switch {
+	case errors.Is(err, strconv.ErrRange):
+		return 0, Errorf(OutOfRange, "%q is out of range for %s", excerpt(text), typeName(t))
+	case err != nil:
+		return 0, invalidText(text, typeName(t))
+	}
+	return n, nil
+}
+
+func parseFloat(text string, bitSize int) (float64, error) {
+	f, err := strconv.ParseFloat(strings.TrimSpace(text), bitSize)
+	underflow := false
+	if err == nil && f == 0 {
+		mantissa, _, _ := strings.Cut(strings.ToLower(text), "e")
+		underflow = strings.ContainsAny(mantissa, "123456789")
+	}
+	switch {
+	case underflow || errors.Is(err, strconv.ErrRange):
+		return 0, Errorf(OutOfRange, "%q is out of range for a floating-point number", excerpt(text))
+	case err != nil:
+		return 0, invalidText(text, "floating-point number")
+	}
+	return f, nil
+}
+
+// formatFloat gives the fewest digits that read back as f.
+func formatFloat(f float64, bitSize int) string {
+	switch size := math.Abs(f); {
+	case math.IsInf(f, 0):
+		return when(f < 0, "-") + "Infinity"
+	case f != 0 && (size < 1e-4 || size >= math.Pow10(sureDigits(bitSize))):
+		return strconv.FormatFloat(f, 'e', -1, bitSize)
+	}
+	return strconv.FormatFloat(f, 'f', -1, bitSize)
+}
+
+// parseBinary reads \x and hexadecimal digits, or else takes the text's own bytes.
+func parseBinary(text string) (string, error) {
+	digits, isHex := strings.CutPrefix(text, `\x`)
+	if !isHex {
+		return text, nil
+	}
+	b, err := hex.DecodeString(digits)
+	if err != nil {
+		return "", Errorf(InvalidParameter, "%q is not valid hexadecimal data", excerpt(text))
+	}
+	return string(b), nil
+}
