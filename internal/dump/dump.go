@@ -1,0 +1,107 @@
+// Package dump serves records from files as if from Kafka: dumps made by
+// `kcat -J`, and files of bare values, one a line.
+package dump
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/silt/silt/internal/change"
+)
+
+// Bare is the topic under which files of bare values are served. No Kafka topic
+// can have this name.
+const Bare = "(bare values)"
+
+// Files is a list of input files. Any number of readers may use it at once.
+type Files struct {
+	files   []*file
+	skipped atomic.Int64
+}
+
+// Open reads each file once, to learn what it holds and that it is whole.
+// The path "-" stands for stdin.
+func Open(ctx context.Context, paths []string, stdin io.Reader) (*Files, error) {
+	all := &Files{}
+	for _, path := range paths {
+		f := &file{}
+		all.files = append(all.files, f)
+		err := f.open(path, stdin)
+		if err == nil {
+			err = f.prepare()
+		}
+		if err == nil {
+			err = f.survey(ctx)
+		}
+		if err != nil {
+			all.Close()
+			return nil, fmt.Errorf("%s: %w", f.name, err)
+		}
+	}
+	return all, nil
+}
+
+// Close closes the files.
+func (a *Files) Close() {
+	for _, f := range a.files {
+		f.close()
+	}
+}
+
+// Skipped counts the records that readers passed over, because a table already
+// stood past their offsets.
+func (a *Files) Skipped() int64 { return a.skipped.Load() }
+
+func topicOf(s change.Stream) string {
+	if s.Origin == change.File {
+		return Bare
+	}
+	return s.Topic
+}
+
+// Topics lists the topics that have records, in order.
+func (a *Files) Topics(context.Context) ([]string, error) {
+	topics := map[string]bool{}
+	for _, f := range a.files {
+		for s := range f.extents {
+			topics[topicOf(s)] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(topics)), nil
+}
+
+// Extents gives the offsets that the files hold of topics.
+func (a *Files) Extents(_ context.Context, topics []string) ([]change.Extent, error) {
+	extents := map[change.Stream]change.Extent{}
+	for _, f := range a.files {
+		for stream, s := range f.extents {
+			if e, ok := extents[stream]; ok {
+				extents[stream] = change.Extent{Stream: stream, Start: min(e.Start, s.start), End: max(e.End, s.end)}
+			} else if slices.Contains(topics, topicOf(stream)) {
+				extents[stream] = change.Extent{Stream: stream, Start: s.start, End: s.end}
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(extents), func(a, b change.Extent) int {
+		return cmp.Or(cmp.Compare(a.Stream.Topic, b.Stream.Topic), cmp.Compare(a.Stream.Partition, b.Stream.Partition))
+	}), nil
+}
+
+// Check never fails: a dump holds whatever part of a topic its maker chose.
+func (a *Files) Check(context.Context, []string, map[change.Stream]change.Position) error { return nil }
+
+// Read delivers the records of topics that lie past at, file by file. A record
+// whose offset is not above all those before it is a repeat, and is skipped.
+func (a *Files) Read(ctx context.Context, topics []string, at map[change.Stream]change.Position) (change.Reader, error) {
+	extents, err := a.Extents(ctx, topics)
+	r := &reader{all: a, files: a.files, extents: extents, next: map[change.Stream]int64{}}
+	for _, e := range extents {
+		r.next[e.Stream] = at[e.Stream].Next
+	}
+	return r, err
+}

@@ -1,0 +1,134 @@
+package dump
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+
+	"github.com/silt/silt/internal/change"
+)
+
+// A file is one input, surveyed.
+type file struct {
+	name   string
+	handle *os.File
+	size   int64 // when it was opened; what is appended later is not read
+	binary bool  // one framed Avro or Protobuf value
+
+	bare    change.Stream           // of a file of bare values; zero for a dump
+	extents map[change.Stream]*span // in a bare file the offset is the line
+}
+
+// A span is the offsets of one stream in a file, and the lines they lie on.
+type span struct {
+	start, end          int64
+	firstLine, lastLine int64
+}
+
+func (f *file) open(path string, stdin io.Reader) (err error) {
+	if f.name = path; path == "-" {
+		f.name = "standard input"
+		return f.spool(copyOf(stdin))
+	}
+	if f.handle, err = os.Open(path); err != nil {
+		return errors.Unwrap(err) // the caller names the file
+	}
+	info, err := f.handle.Stat()
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		return errors.New("is a folder: name the files in it")
+	case !info.Mode().IsRegular():
+		return f.spool(copyOf(f.handle))
+	}
+	f.size = info.Size()
+	return nil
+}
+
+func (f *file) close() {
+	if f.handle != nil {
+		_ = f.handle.Close() // nothing in it needs to last
+	}
+}
+
+func (f *file) content() io.Reader { return io.NewSectionReader(f.handle, 0, f.size) }
+
+func (f *file) lines() *lines { return newLines(f.content(), f.binary) }
+
+// isDump looks past the first line, so that one broken line is reported as
+// that, and does not turn a whole dump into bare values.
+func (f *file) isDump() bool {
+	var p parser
+	for l, n := f.lines(), 0; n < 20 && l.next(); n++ {
+		_, err := p.parse(l.text)
+		if err == nil || (bytes.HasPrefix(l.text, []byte(`{"topic":`)) && bytes.Contains(l.text, []byte(`"tstype":`))) {
+			return true
+		}
+	}
+	return false
+}
+
+// isChatter reports whether a dump's line is one of kcat's remarks, such as
+// "% Reached end of topic", which 2>&1 mixes in.
+func isChatter(line []byte) bool { return line[0] == '%' }
+
+// survey finds the file's streams. A dump with a broken line is refused whole:
+// such a line has no offset to be rejected under.
+func (f *file) survey(ctx context.Context) error {
+	f.extents = map[change.Stream]*span{}
+	if !f.isDump() {
+		return f.surveyBare(ctx)
+	}
+	var p parser
+	l := f.lines()
+	for l.next() && ctx.Err() == nil {
+		if isChatter(l.text) {
+			continue
+		}
+		r, err := p.parse(l.text)
+		if err != nil {
+			return fmt.Errorf("line %d is not a record of `kcat -J`, as the file's other lines are: %w", l.number, err)
+		}
+		s := f.extents[dumpStream(r)]
+		if s == nil {
+			s = &span{start: r.Offset, firstLine: l.number}
+			f.extents[dumpStream(r)] = s
+		}
+		s.start, s.end, s.lastLine = min(s.start, r.Offset), max(s.end, r.Offset+1), l.number
+	}
+	return errors.Join(l.err(), ctx.Err())
+}
+
+func dumpStream(r change.Record) change.Stream {
+	return change.Stream{Origin: change.Dump, Topic: r.Topic, Partition: r.Partition}
+}
+
+// surveyBare names the file by its numbered lines, so that a second load of it
+// changes nothing, whatever its name or its line endings have become.
+func (f *file) surveyBare(ctx context.Context) error {
+	hash := sha256.New()
+	var s span
+	var number []byte
+	l := f.lines()
+	for l.next() && ctx.Err() == nil {
+		number = append(strconv.AppendInt(append(number[:0], '\n'), l.number, 10), ' ')
+		hash.Write(number)
+		hash.Write(l.text)
+		if s.start == 0 {
+			s.start, s.firstLine = l.number, l.number
+		}
+		s.end, s.lastLine = l.number+1, l.number
+	}
+	if s.end > 0 {
+		f.bare = change.Stream{Origin: change.File, Topic: hex.EncodeToString(hash.Sum(nil)[:16])}
+		f.extents[f.bare] = &s
+	}
+	return errors.Join(l.err(), ctx.Err())
+}
