@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/latch"
 )
 
 var errUnconditional = errors.New("the store ignores conditional writes, so one writer could overwrite another's commit: " +
@@ -18,19 +19,17 @@ var errUnconditional = errors.New("the store ignores conditional writes, so one 
 // A probe finds out, once, whether a store honours put-if-absent.
 type probe struct {
 	root   bucket.Bucket
-	lock   chan struct{} // held across storage calls, so waiters can give up
+	lock   latch.Latch
 	passed bool
 }
 
-func newProbe(root bucket.Bucket) *probe { return &probe{root: root, lock: make(chan struct{}, 1)} }
+func newProbe(root bucket.Bucket) *probe { return &probe{root: root, lock: latch.New()} }
 
 func (p *probe) run(ctx context.Context) error {
-	select {
-	case p.lock <- struct{}{}:
-		defer func() { <-p.lock }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := p.lock.Acquire(ctx); err != nil {
+		return err
 	}
+	defer p.lock.Release()
 	if p.passed {
 		return nil
 	}

@@ -71,7 +71,7 @@ func (w *watched) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
 	if err != nil && err != io.EOF {
 		// Libraries take a bare io.ErrUnexpectedEOF for the end of the data.
-		w.err = errors.Join(err)
+		w.err = err
 		return n, errors.New(err.Error())
 	}
 	return n, err
