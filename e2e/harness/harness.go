@@ -101,7 +101,7 @@ func (o *once[T]) get(t testing.TB, start func(context.Context) (T, error)) T {
 }
 
 var (
-	binary   once[string]
+	program  once[string]
 	postgres once[*servers.Postgres]
 	mysql    once[*servers.MySQL]
 	kafka    once[*servers.Kafka]
@@ -113,7 +113,7 @@ var (
 // Binary returns the path of silt: $E2E_SILT, or else a fresh build.
 func Binary(t testing.TB) string {
 	t.Helper()
-	return binary.get(t, func(ctx context.Context) (string, error) {
+	return program.get(t, func(ctx context.Context) (string, error) {
 		if path := os.Getenv("E2E_SILT"); path != "" {
 			return filepath.Abs(path)
 		}

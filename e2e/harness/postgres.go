@@ -1,7 +1,10 @@
 package harness
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -82,6 +85,9 @@ func postgresValue(value any, oid uint32) any {
 	case pgtype.Numeric:
 		digits, _ := v.Value() // a string, and no error, since v is not null
 		return Decimal(digits.(string))
+	case pgtype.Point: // as Debezium sends it
+		wkb, _ := binary.Append([]byte{1, 1, 0, 0, 0}, binary.LittleEndian, v.P)
+		return map[string]any{"x": v.P.X, "y": v.P.Y, "wkb": wkb, "srid": nil}
 	case time.Time:
 		switch oid {
 		case pgtype.DateOID, pgtype.DateArrayOID:
@@ -91,4 +97,30 @@ func postgresValue(value any, oid uint32) any {
 		}
 	}
 	return value
+}
+
+// Pgbench runs pgbench in the background, until stop is called.
+func (d *Database) Pgbench(args ...string) (stop func()) {
+	d.t.Helper()
+	ctx, cancel := context.WithCancel(d.t.Context())
+	var out bytes.Buffer
+	cmd := Postgres(d.t).Client(ctx, d.Name, "pgbench", append([]string{"--no-vacuum", "--time=1800"}, args...)...)
+	cmd.Stdout, cmd.Stderr = &out, &out
+	err := cmd.Start()
+	d.t.Cleanup(cancel)
+	Check(d.t, err)
+	return func() {
+		d.t.Helper()
+		cancel()
+		if _ = cmd.Wait(); cmd.ProcessState.Exited() || strings.Contains(out.String(), "error") {
+			d.t.Fatalf("pgbench did not last:\n%s", &out)
+		}
+		// A commit that was on its way may still land.
+		Eventually(d.t, func() error {
+			if len(d.Query("select pid from pg_stat_activity where datname = current_database() and application_name = 'pgbench'").Cells) > 0 {
+				return errors.New("pgbench is still connected")
+			}
+			return nil
+		})
+	}
 }

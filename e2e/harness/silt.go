@@ -43,11 +43,11 @@ type Result struct {
 // Try runs a command to its end, whatever its exit code.
 func (s *Silt) Try(args ...string) Result {
 	s.t.Helper()
-	program := Binary(s.t)
+	path := Binary(s.t)
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, program, args...)
+	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.Dir, append(os.Environ(), s.Env...), &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
 		s.t.Fatalf("silt %s did not finish: %v\n%s", strings.Join(args, " "), err, &stderr)

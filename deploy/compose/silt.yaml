@@ -1,0 +1,19 @@
+# silt's settings in docker-compose.yml. Every table that either connector
+# follows becomes a Delta table of the same name.
+warehouse: s3://lake/shop
+storage:
+  endpoint: http://s3:9000
+  path_style: true
+  region: us-east-1
+  access_key_id: silt
+  secret_access_key: silt-test-secret
+kafka:
+  brokers: [kafka:19092]
+  group: silt
+schema_registry:
+  url: http://registry:8080/apis/ccompat/v7
+batch:
+  max_wait: 2s
+tables:
+  - name: "{table}"
+    topic_pattern: '(shop|crm)\.public\.(?P<table>.+)'

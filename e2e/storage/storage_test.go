@@ -1,0 +1,103 @@
+//go:build e2e
+
+// Package storage runs the bucket contract on a real S3 server and on emulators
+// of GCS and Azure. It stands apart because the cloud libraries are slow to link.
+package storage
+
+import (
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+
+	"github.com/silt/silt/config"
+	"github.com/silt/silt/e2e/harness"
+	"github.com/silt/silt/e2e/servers"
+	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/bucket/buckettest"
+	"github.com/silt/silt/internal/fault"
+	"github.com/silt/silt/internal/warehouse"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+func TestS3(t *testing.T) {
+	t.Parallel()
+	s := config.Storage{
+		Endpoint: harness.S3(t).Endpoint, PathStyle: true, Region: "us-east-1",
+		AccessKeyID: servers.User, SecretAccessKey: servers.Password,
+	}
+	testStore(t, "s3", s)
+	s.SecretAccessKey = "not-the-secret"
+	wantRefusal(t, "s3://"+servers.Bucket, s, "check the credentials")
+}
+
+func TestGCS(t *testing.T) {
+	t.Parallel()
+	server, err := harness.Servers().GCS(t.Context())
+	harness.Check(t, err)
+	testStore(t, "gs", config.Storage{Endpoint: server.Endpoint, Anonymous: true})
+}
+
+func TestAzure(t *testing.T) {
+	t.Parallel()
+	server, err := harness.Servers().Azure(t.Context())
+	harness.Check(t, err)
+	key, err := container.NewSharedKeyCredential(servers.User, servers.AzureKey)
+	harness.Check(t, err)
+	client, err := container.NewClientWithSharedKeyCredential(server.Endpoint+"/"+servers.Bucket, key, nil)
+	harness.Check(t, err)
+	_, err = client.Create(t.Context(), nil)
+	harness.Check(t, err)
+
+	s := config.Storage{Endpoint: server.Endpoint, Account: servers.User, AccountKey: config.Secret(servers.AzureKey)}
+	testStore(t, "az", s)
+	s.AccountKey = "d3Jvbmc="
+	wantRefusal(t, "az://"+servers.Bucket, s, "check the credentials")
+}
+
+func testStore(t *testing.T, scheme string, s config.Storage) {
+	open := func(t *testing.T) bucket.Bucket {
+		w, err := warehouse.Open(t.Context(), scheme+"://"+servers.Bucket+"/"+harness.Name(t), s)
+		harness.Check(t, err)
+		harness.Check(t, w.Probe(t.Context()))
+		return w.Root()
+	}
+	buckettest.Run(t, open)
+	t.Run("ranges across parts", func(t *testing.T) { rangesAcrossParts(t, open(t)) })
+	wantRefusal(t, scheme+"://absent/lake", s, "404")
+}
+
+func rangesAcrossParts(t *testing.T, b bucket.Bucket) {
+	const part = 8 << 20
+	data := make([]byte, 2*part)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // never fails
+	harness.Check(t, b.Create(t.Context(), "big", bytes.NewReader(data)))
+	for _, c := range []struct{ off, n int64 }{{0, -1}, {part, -1}, {5, part + 1}, {1, 9 * part}} {
+		r, err := b.ReadRange(t.Context(), "big", c.off, c.n)
+		harness.Check(t, err)
+		got, err := io.ReadAll(r)
+		harness.Check(t, err)
+		harness.Check(t, r.Close())
+		want := data[c.off:]
+		if c.n >= 0 {
+			want = want[:min(c.n, int64(len(want)))]
+		}
+		if !bytes.Equal(got, want) {
+			t.Errorf("ReadRange(%d, %d) gave other bytes: %d of them, want %d", c.off, c.n, len(got), len(want))
+		}
+	}
+}
+
+// wantRefusal demands an error that is not retried for ever.
+func wantRefusal(t *testing.T, location string, s config.Storage, says string) {
+	t.Helper()
+	w, err := warehouse.Open(t.Context(), location, s)
+	harness.Check(t, err)
+	if err := w.Probe(t.Context()); err == nil || fault.IsTransient(err) || !strings.Contains(err.Error(), says) {
+		t.Errorf("probing %s: %v, want a lasting error that says %q", location, err, says)
+	}
+}
