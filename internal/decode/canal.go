@@ -1,0 +1,90 @@
+package decode
+
+import (
+	"bytes"
+
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/decode/jsonscan"
+	"github.com/silt/silt/internal/decode/schema"
+)
+
+// canal reads Canal's flat JSON, in which one record holds many rows, all as text.
+type canal struct {
+	binlogValue
+	codecs    map[string]*codec // by the text of mysqlType
+	data, old jsonscan.Scanner
+}
+
+func newCanal() *canal {
+	return &canal{codecs: map[string]*codec{}, binlogValue: binlogValue{picker: jsonscan.Picker{Slot: jsonscan.Slots(map[string]int{
+		"type": binlogType, "data": binlogData, "old": binlogOld, "pkNames": binlogKey, "isDdl": binlogIsDDL, "mysqlType": binlogColumnTypes,
+		"database": factDatabase, "table": factTable, "es": factMillis,
+	})}}}
+}
+
+func (c *canal) parse(d *Decoder, m message, e *entry) error {
+	if err := c.read(d, m, e); err != nil {
+		return err
+	}
+	if e.shape == nil {
+		e.shape = keyless
+	}
+	kind := jsonscan.Unquote(c.members[binlogType])
+	switch string(kind) {
+	case "INSERT":
+		return c.addRows(d, e, change.Insert)
+	case "INIT":
+		return c.addRows(d, e, change.Snapshot)
+	case "UPDATE":
+		return c.addRows(d, e, change.Update)
+	case "DELETE":
+		return c.addRows(d, e, change.Delete)
+	case "TRUNCATE":
+		return e.add(event{op: change.Truncate})
+	}
+	if string(c.members[binlogIsDDL]) == "true" || c.members[binlogIsDDL] != nil && jsonscan.IsNull(c.members[binlogData]) {
+		return nil
+	}
+	return failf(kindEnvelope, "type %.30q is not one that Canal sends", string(kind))
+}
+
+func (c *canal) addRows(d *Decoder, e *entry, op change.Op) error {
+	data, old := orNil(c.members[binlogData]), orNil(c.members[binlogOld])
+	if data == nil || data[0] != '[' || old != nil && old[0] != '[' {
+		return failf(kindEnvelope, "data or old is not a list of rows")
+	}
+	if text := orNil(c.members[binlogColumnTypes]); text != nil {
+		e.codec = c.codec(d, text)
+	}
+	c.data.Reset(data)
+	c.old.Reset(old)
+	for n, paired := 0, old != nil && op == change.Update; c.data.Element(n); n++ {
+		ev := event{op: op, after: orNil(c.data.Skip())}
+		if paired = paired && c.old.Element(n); paired {
+			ev.before = orNil(c.old.Skip())
+		}
+		if op == change.Delete {
+			ev.before, ev.after = ev.after, nil
+		}
+		if err := e.add(ev); err != nil {
+			return err
+		}
+	}
+	if err := c.old.Err(); err != nil {
+		return err
+	}
+	return c.data.End()
+}
+
+func (c *canal) codec(d *Decoder, columnTypes []byte) *codec {
+	found := c.codecs[string(columnTypes)]
+	if found == nil {
+		row := &schema.Type{Kind: schema.Struct}
+		d.eachMember(columnTypes, func(name string, value []byte) {
+			row.Fields = append(row.Fields, schema.Field{Name: name, Type: schema.ParseMySQL(string(bytes.TrimSpace(jsonscan.Unquote(value))))})
+		})
+		found = &codec{encoding: encodingJSON, typ: row, row: row}
+		remember(c.codecs, string(columnTypes), found)
+	}
+	return found
+}

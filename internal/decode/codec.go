@@ -1,0 +1,245 @@
+package decode
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/decode/avro"
+	"github.com/silt/silt/internal/decode/jsonscan"
+	"github.com/silt/silt/internal/decode/protobuf"
+	"github.com/silt/silt/internal/decode/schema"
+	"github.com/silt/silt/internal/registry"
+)
+
+// The values of Detected.Encoding.
+const (
+	encodingJSON     = "json"
+	encodingConnect  = "json with schema"
+	encodingAvro     = "avro"
+	encodingProtobuf = "protobuf"
+)
+
+// maxCached bounds each of a decoder's caches. A full one is emptied.
+const maxCached = 1024
+
+// A codec is one schema of keys or values, with all that was worked out from it.
+type codec struct {
+	encoding string
+	typ      *schema.Type // schema.Unknown without a schema
+	err      error        // why every record of this schema is rejected
+	avro     *avro.Schema
+	protobuf *protobuf.File
+	variants map[*protobuf.Message]*codec
+
+	// The envelope fills these when it first meets the codec.
+	prepared bool
+	row      *schema.Type
+	avroRow  *avro.Schema
+	plan     *avroPlan // nil if Avro is to be rewritten as JSON
+	marker   bool      // it is that of heartbeats or the like
+	metadata bool      // rows have fields that start with two underscores
+	extended bool      // rows are MongoDB documents
+
+	shape *keyShape // once it has served for a key
+}
+
+// A message is a key or a value without its framing. Protobuf has become JSON.
+type message struct {
+	codec *codec
+	body  []byte // nil for a null
+}
+
+type codecs struct {
+	schemaless *codec
+	inline     map[string]*codec
+	registered map[registry.ID]*codec
+	wrapper    jsonscan.Picker
+	last       [2]lastCodec // by registry.Part
+	rewritten  [2][]byte
+}
+
+// A lastCodec is the guess that a record has the schema of the one before.
+type lastCodec struct {
+	prefix []byte // an inline schema, and all else that precedes its payload
+	inline *codec
+	id     registry.ID
+	byID   *codec
+}
+
+func (c *codecs) init() {
+	c.schemaless = &codec{encoding: encodingJSON, typ: schema.Unknown}
+	c.inline, c.registered = map[string]*codec{}, map[registry.ID]*codec{}
+	c.wrapper.Slot = jsonscan.Slots(map[string]int{"schema": 0, "payload": 1})
+}
+
+var byteOrderMark = []byte("\ufeff")
+
+// unwrap finds the schema of a key or value, and the bytes that it describes.
+func (d *Decoder) unwrap(ctx context.Context, part registry.Part, data []byte, headers []change.Header) (message, error) {
+	if len(data) == 0 {
+		return message{codec: d.codecs.schemaless}, nil
+	}
+	if data[0] == 0 || len(headers) > 0 {
+		if id, body, ok := d.opts.Registry.Frame(part, data, headers); ok {
+			return d.unwrapRegistered(ctx, part, id, body)
+		}
+	}
+	last := &d.codecs.last[part]
+	if last.inline != nil && data[len(data)-1] == '}' && bytes.HasPrefix(data, last.prefix) {
+		return jsonMessage(last.inline, data[len(last.prefix):len(data)-1])
+	}
+	if data[0] == byteOrderMark[0] {
+		data = bytes.TrimPrefix(data, byteOrderMark)
+	}
+	if len(data) > 2 && data[1] == '"' && data[2] != 's' && data[2] != 'p' {
+		return message{d.codecs.schemaless, data}, nil
+	}
+	return d.unwrapInline(last, data)
+}
+
+func jsonMessage(c *codec, body []byte) (message, error) {
+	if len(body) == 0 {
+		return message{}, jsonscan.ErrSyntax
+	}
+	if body[0] != '{' && string(bytes.TrimSpace(body)) == "null" {
+		body = nil
+	}
+	return message{c, body}, c.err
+}
+
+// unwrapInline reads JSON that may be Kafka Connect's {"schema": …, "payload": …}.
+func (d *Decoder) unwrapInline(last *lastCodec, data []byte) (message, error) {
+	s, c := &d.scanner, &d.codecs
+	s.Reset(data)
+	if name, _ := s.Member(0); string(name) != "schema" && string(name) != "payload" {
+		return jsonMessage(c.schemaless, data)
+	}
+	var parts [2][]byte
+	s.Reset(data)
+	members := c.wrapper.Pick(s, parts[:])
+	text, payload := parts[0], parts[1]
+	if s.End() != nil || members != 2 || text == nil || payload == nil || text[0] != '{' && text[0] != 'n' {
+		return jsonMessage(c.schemaless, data)
+	}
+	if jsonscan.IsNull(text) {
+		return jsonMessage(c.schemaless, payload)
+	}
+	found := c.inline[string(text)]
+	if found == nil {
+		found = &codec{encoding: encodingConnect}
+		if found.typ, found.err = schema.ParseConnect(text); found.err != nil {
+			found.err = failf(kindSchema, "the inline schema cannot be read: %w", found.err)
+		}
+		remember(c.inline, string(text), found)
+	}
+	if start := cap(data) - cap(payload); cap(text) > cap(payload) { // The schema comes first.
+		last.prefix, last.inline = append(last.prefix[:0], data[:start]...), found
+	}
+	return jsonMessage(found, payload)
+}
+
+func remember[K comparable, V any](cache map[K]V, key K, value V) {
+	if len(cache) >= maxCached {
+		clear(cache)
+	}
+	cache[key] = value
+}
+
+func (d *Decoder) unwrapRegistered(ctx context.Context, part registry.Part, id registry.ID, body []byte) (message, error) {
+	last := &d.codecs.last[part]
+	if last.id != id {
+		c, err := d.registered(ctx, id)
+		if err != nil {
+			return message{}, err
+		}
+		last.id, last.byID = id, c
+	}
+	switch c := last.byID; {
+	case c.avro != nil || c.err != nil:
+		return message{c, body}, c.err
+	case c.protobuf != nil:
+		return d.unwrapProtobuf(part, c, id, body)
+	default:
+		return jsonMessage(c, body)
+	}
+}
+
+func (d *Decoder) registered(ctx context.Context, id registry.ID) (*codec, error) {
+	if c := d.codecs.registered[id]; c != nil {
+		return c, nil
+	}
+	if d.opts.Registry == nil {
+		return nil, failf(kindSchema, "the record names schema %v, and schema_registry.url is not set", id)
+	}
+	s, err := d.opts.Registry.Schema(ctx, id)
+	if errors.Is(err, registry.ErrNotFound) {
+		return nil, failure{kindSchema, err}
+	}
+	if err != nil {
+		return nil, halt{err}
+	}
+	c := d.codecs.schemaless // A JSON Schema says too little of types to be of use.
+	switch s.Language {
+	case registry.Avro:
+		c = &codec{encoding: encodingAvro}
+		if c.avro, err = avro.Parse(s); err == nil {
+			c.typ = c.avro.Type
+		}
+	case registry.Protobuf:
+		c = &codec{encoding: encodingProtobuf, variants: map[*protobuf.Message]*codec{}}
+		c.protobuf, err = protobuf.Parse(context.WithoutCancel(ctx), s)
+	}
+	if err != nil {
+		c.err = failf(kindSchema, "schema %v cannot be read: %w", id, err)
+	}
+	remember(d.codecs.registered, id, c)
+	return c, nil
+}
+
+func (d *Decoder) unwrapProtobuf(part registry.Part, file *codec, id registry.ID, body []byte) (message, error) {
+	m, body, err := file.protobuf.Open(body, id.Apicurio())
+	if err != nil {
+		return message{}, failure{kindSyntax, err}
+	}
+	c := file.variants[m]
+	if c == nil {
+		c = &codec{encoding: encodingProtobuf, typ: m.Type}
+		file.variants[m] = c
+	}
+	out := &d.codecs.rewritten[part]
+	if *out, err = file.protobuf.AppendJSON((*out)[:0], m, body, d.depth()); err != nil {
+		return message{}, failure{kindSyntax, err}
+	}
+	return message{c, *out}, nil
+}
+
+// depth is how deeply a whole value may nest: the envelope, a row, and a column.
+func (d *Decoder) depth() int { return d.opts.Limits.Depth + 2 }
+
+// asJSON returns a message's body as JSON, which lasts until the next such part.
+func (d *Decoder) asJSON(part registry.Part, m message) ([]byte, error) {
+	if m.codec.avro == nil {
+		return m.body, nil
+	}
+	out := &d.codecs.rewritten[part]
+	d.cursor.Reset(m.body, d.depth())
+	*out = d.cursor.AppendJSON((*out)[:0], m.codec.avro)
+	return *out, d.cursor.End()
+}
+
+// pick finds members of a JSON object that is all of body.
+func (d *Decoder) pick(p *jsonscan.Picker, body []byte, values [][]byte) error {
+	s := &d.scanner
+	s.Reset(body)
+	if s.Peek() != '{' {
+		if s.Compact(nil, d.depth()); s.End() != nil {
+			return s.Err()
+		}
+		return failf(kindEnvelope, "expected a JSON object, as format %s has", d.opts.Format)
+	}
+	s.Seek(0)
+	p.Pick(s, values)
+	return s.End()
+}

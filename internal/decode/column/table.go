@@ -1,0 +1,200 @@
+package column
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/silt/silt/internal/decode/jsonscan"
+	"github.com/silt/silt/internal/decode/schema"
+)
+
+// A Spec describes one field of a source row, and the column it goes to.
+type Spec struct {
+	Name     string
+	Source   *schema.Type
+	Type     arrow.DataType // nil if the field is skipped
+	Metadata arrow.Metadata
+	SentAs   string
+	Inferred bool // Type came from values, and may widen
+	Extended bool // the field is part of a MongoDB document
+}
+
+// A CellError says which column could not take a value.
+type CellError struct {
+	Column string
+	Err    error
+}
+
+func (e *CellError) Error() string { return fmt.Sprintf("column %q: %v", e.Column, e.Err) }
+
+func (e *CellError) Unwrap() error { return e.Err }
+
+// ErrUnknownField is the cause when an object has a member that no Spec names.
+var ErrUnknownField = errors.New("the type has no such field")
+
+var errRepeated = errors.New("it appears twice in one row, or with names that differ only by letter case")
+
+// The slots of fields that have no column.
+const (
+	Skipped = -1
+	Unknown = -2
+)
+
+// A Table is a set of columns that is filled a row at a time: cells in any order,
+// then EndRow.
+type Table struct {
+	// Unavailable lists the columns of the current row that held the placeholder.
+	// They are left unfilled.
+	Unavailable []int
+
+	columns []*Column
+	schema  *arrow.Schema
+	exact   map[string]int
+	folded  map[string]int
+	order   jsonscan.Order
+	rows    int
+}
+
+// NewTable returns an empty table with a column for each field that is not skipped.
+func NewTable(specs []Spec, rules *Rules) (*Table, error) {
+	t, err := newTable(specs, rules)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range t.columns {
+		c.placeholder = rules.Placeholder
+	}
+	return t, nil
+}
+
+func newTable(specs []Spec, rules *Rules) (*Table, error) {
+	t := &Table{exact: map[string]int{}, folded: map[string]int{}}
+	var fields []arrow.Field
+	for _, spec := range specs {
+		if spec.Type == nil {
+			t.exact[spec.Name] = Skipped
+			continue
+		}
+		folded := strings.ToLower(spec.Name)
+		if twin, ok := t.folded[folded]; ok {
+			return nil, fmt.Errorf("fields %q and %q differ only by letter case, which Delta forbids; exclude one, or rename it at the source",
+				fields[twin].Name, spec.Name)
+		}
+		c, err := newColumn(spec, rules)
+		if err != nil {
+			return nil, &CellError{spec.Name, err}
+		}
+		t.exact[spec.Name], t.folded[folded] = len(fields), len(fields)
+		t.columns = append(t.columns, c)
+		fields = append(fields, arrow.Field{Name: spec.Name, Type: spec.Type, Nullable: true, Metadata: spec.Metadata})
+	}
+	t.schema = arrow.NewSchema(fields, nil)
+	return t, nil
+}
+
+// Find returns the column of a field named in any letter case, Skipped or Unknown.
+func (t *Table) Find(name string) int {
+	if slot, ok := t.exact[name]; ok {
+		return slot
+	}
+	if slot, ok := t.folded[strings.ToLower(name)]; ok {
+		return slot
+	}
+	return Unknown
+}
+
+// Width returns the number of columns.
+func (t *Table) Width() int { return len(t.columns) }
+
+// Column returns a column by its index.
+func (t *Table) Column(i int) *Column { return t.columns[i] }
+
+// Name returns a column's name.
+func (t *Table) Name(i int) string { return t.schema.Field(i).Name }
+
+// Rows returns the number of finished rows.
+func (t *Table) Rows() int { return t.rows }
+
+// Filled reports whether the current row has a cell in column i.
+func (t *Table) Filled(i int) bool { return t.columns[i].Len() > t.rows }
+
+// Fail deals with an error from column i. It returns nil for the placeholder.
+func (t *Table) Fail(i int, err error) error {
+	if errors.Is(err, ErrUnavailable) {
+		t.Unavailable = append(t.Unavailable, i)
+		return nil
+	}
+	if inner, ok := errors.AsType[*CellError](err); ok {
+		return &CellError{t.Name(i) + "." + inner.Column, inner.Err}
+	}
+	return &CellError{t.Name(i), err}
+}
+
+// ReadJSON fills cells of the current row from an object. If some are filled
+// already, partly must be set, and those stay as they are.
+func (t *Table) ReadJSON(s *jsonscan.Scanner, partly bool) error {
+	for n := 0; ; n++ {
+		slot, ok := t.order.Predicted(s, n)
+		if !ok {
+			start := s.Pos()
+			name, ok := s.Member(n)
+			if !ok {
+				return s.Err()
+			}
+			if slot, ok = t.exact[string(name)]; !ok {
+				slot = t.Find(string(name))
+			}
+			if slot == Unknown {
+				return &CellError{string(name), ErrUnknownField}
+			}
+			t.order.Learn(s, n, start, slot)
+		}
+		if slot == Skipped || t.Filled(slot) {
+			if slot != Skipped && !partly {
+				return t.Fail(slot, errRepeated)
+			}
+			s.Skip()
+		} else if err := t.columns[slot].ReadJSON(s); err != nil || s.Err() != nil {
+			if s.Err() != nil {
+				err = s.Err()
+			}
+			if err = t.Fail(slot, err); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// EndRow finishes the current row. Its unfilled cells are null.
+func (t *Table) EndRow() {
+	for _, c := range t.columns {
+		if c.Len() == t.rows {
+			c.Null()
+		}
+	}
+	t.rows++
+	t.Unavailable = t.Unavailable[:0]
+}
+
+// Truncate keeps the first n finished rows, and empties the current one.
+func (t *Table) Truncate(n int) {
+	for _, c := range t.columns {
+		c.truncate(n)
+	}
+	t.rows, t.Unavailable = n, t.Unavailable[:0]
+}
+
+// Take empties the table and returns its rows. The current row must be empty.
+func (t *Table) Take() arrow.RecordBatch {
+	arrays := make([]arrow.Array, len(t.columns))
+	for i, c := range t.columns {
+		arrays[i] = array.MakeFromData(c.take())
+	}
+	n := t.rows
+	t.rows = 0
+	return array.NewRecordBatch(t.schema, arrays, int64(n))
+}

@@ -1,0 +1,201 @@
+package column
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/decode/jsonscan"
+	"github.com/silt/silt/internal/decode/scalar"
+	"github.com/silt/silt/internal/decode/schema"
+)
+
+// maxBits is the longest bit string that is padded to its declared length.
+const maxBits = 1 << 16
+
+// Text appends valid UTF-8, with the meaning that the source type gives it.
+func (c *Column) Text(text []byte) error {
+	if c.placeholder.isText(text) {
+		return ErrUnavailable
+	}
+	if c.verbatim {
+		c.pushBytes(text)
+		return nil
+	}
+	switch c.source.Meaning {
+	case schema.Latin1:
+		return c.putLatin1(text)
+	case schema.Time:
+		return c.putClockText(text)
+	case schema.JSON:
+		if c.id == arrow.STRING {
+			c.pushData(jsonscan.AppendString(c.data, text))
+			return nil
+		}
+	case schema.Decimal, schema.VariableDecimal, schema.Unsigned:
+		if c.source.Kind != schema.Bytes {
+			return c.putNumber(text)
+		}
+	}
+	if c.source.Kind == schema.Bytes {
+		return c.putEncoded(text)
+	}
+	return c.putText(text)
+}
+
+// putText stores text by what the column's type says it must be.
+func (c *Column) putText(text []byte) error {
+	switch c.id {
+	case arrow.NULL:
+		return c.mismatch("text")
+	case arrow.STRING:
+		c.pushBytes(text)
+		return nil
+	case arrow.BINARY:
+		return c.putEncoded(text)
+	case arrow.BOOL:
+		return c.putBoolText(text)
+	case arrow.DATE32, arrow.TIMESTAMP:
+		if v, ok := scalar.ParseInt(text); ok && c.unit != 0 {
+			return c.Int(v)
+		}
+		return c.putInstantText(text)
+	case arrow.LIST, arrow.MAP, arrow.STRUCT:
+		return c.putDocument(text)
+	case arrow.DECIMAL128:
+		if c.source.Kind == schema.Any && c.sentAs != "text" && c.rules.Connect {
+			return c.putUntypedDecimal(text)
+		}
+	}
+	return c.number(text)
+}
+
+func (c *Column) putBoolText(text []byte) error {
+	for i, word := range [...]string{"false", "true", "f", "t", "0", "1"} {
+		if bytes.EqualFold(text, []byte(word)) {
+			return c.Bool(i%2 == 1)
+		}
+	}
+	return c.mismatch("text other than true and false")
+}
+
+// putUntypedDecimal stores a string that may hold digits or, as Kafka Connect
+// sends by default, the base64 of an unscaled value. Text that reads as a number
+// is one; base64 that is all digits needs sent_as.
+func (c *Column) putUntypedDecimal(text []byte) error {
+	if c.sentAs == "" {
+		_, digits := scalar.ParseNumber(text)
+		_, special := scalar.SpecialFloat(text)
+		if digits || special {
+			return c.putNumber(text)
+		}
+	}
+	b, err := c.decodeBytes(text)
+	if err != nil {
+		return c.mismatch("text that is neither a number nor base64")
+	}
+	return c.putUnscaled(b, c.scale)
+}
+
+func (c *Column) putEncoded(text []byte) error {
+	b, err := c.decodeBytes(text)
+	if err != nil {
+		return err
+	}
+	return c.Bytes(b)
+}
+
+// decodeBytes returns the bytes that text spells. They last until the next call.
+func (c *Column) decodeBytes(text []byte) (b []byte, err error) {
+	typed := c.source.Kind == schema.Bytes || c.source.Kind == schema.Struct
+	switch {
+	case c.sentAs == "text" && !typed:
+		return text, nil
+	case c.sentAs == "hex" && !typed:
+		if b, err = hex.AppendDecode(c.rules.scratch[:0], bytes.TrimPrefix(text, []byte(`\x`))); err != nil {
+			return nil, errors.New("text is not hexadecimal")
+		}
+	default:
+		if b, err = base64.StdEncoding.AppendDecode(c.rules.scratch[:0], text); err != nil {
+			b, err = base64.URLEncoding.AppendDecode(c.rules.scratch[:0], text)
+		}
+		if err != nil {
+			return nil, errors.New("text is not base64")
+		}
+	}
+	c.rules.scratch = b
+	return b, nil
+}
+
+func (c *Column) putLatin1(text []byte) error {
+	b := c.rules.scratch[:0]
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		if r > 0xff {
+			return errors.New("a binary value holds a character outside ISO 8859-1")
+		}
+		b, text = append(b, byte(r)), text[size:]
+	}
+	c.rules.scratch = b
+	return c.Bytes(b)
+}
+
+// Bytes appends bytes, with the meaning that the source type gives them.
+func (c *Column) Bytes(b []byte) error {
+	switch {
+	case c.source.Meaning == schema.Decimal:
+		return c.putUnscaled(b, c.source.Scale)
+	case c.placeholder.isBytes(b):
+		return ErrUnavailable
+	case c.source.Meaning == schema.Bits:
+		return c.putBits(b)
+	case c.id == arrow.STRING && !utf8.Valid(b):
+		return jsonscan.ErrUTF8
+	case c.id != arrow.STRING && c.id != arrow.BINARY:
+		return c.mismatch("bytes")
+	}
+	c.pushBytes(b)
+	return nil
+}
+
+// putBits stores a little-endian bit string as big-endian bytes, as digits, or as a number.
+func (c *Column) putBits(b []byte) error {
+	length := c.source.Precision
+	if length > maxBits {
+		length = 0
+	}
+	b = bytes.TrimRight(b, "\x00")
+	if err := c.rules.spend(max(length, 8*len(b))); err != nil {
+		return err
+	}
+	switch c.id {
+	case arrow.BINARY:
+		start := len(c.data)
+		data := append(append(c.data, b...), make([]byte, max(0, (length+7)/8-len(b)))...)
+		slices.Reverse(data[start:])
+		c.pushData(data)
+		return nil
+	case arrow.STRING:
+		data, begun := c.data, false
+		for i := max(length, 8*len(b)) - 1; i >= 0; i-- {
+			var bit byte
+			if i/8 < len(b) {
+				bit = b[i/8] >> (i % 8) & 1
+			}
+			if begun = begun || bit == 1 || i < length; begun {
+				data = append(data, '0'+bit)
+			}
+		}
+		c.pushData(data)
+		return nil
+	}
+	var buf [17]byte
+	unsigned := append(append(buf[:0], b...), 0)
+	slices.Reverse(unsigned)
+	return c.putUnscaled(unsigned, 0)
+}

@@ -1,0 +1,195 @@
+package decode
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/decode/jsonscan"
+	"github.com/silt/silt/internal/decode/schema"
+	"github.com/silt/silt/internal/registry"
+)
+
+// The members of the values that Debezium sends.
+const (
+	memberBefore = iota
+	memberAfter
+	memberSource
+	memberOp
+	memberTransaction
+	memberClock
+	memberStatus
+	memberEventCount
+	memberDDL
+	memberUpdate // MongoDB's description of one
+	memberOther
+	memberCount
+)
+
+var debeziumMembers = map[string]int{
+	"before": memberBefore, "after": memberAfter, "source": memberSource, "op": memberOp, "transaction": memberTransaction,
+	"ts_ms": memberClock, "ts_us": memberClock, "ts_ns": memberClock, "status": memberStatus, "event_count": memberEventCount,
+	"ddl": memberDDL, "tableChanges": memberDDL, "updateDescription": memberUpdate, "patch": memberUpdate,
+}
+
+func debeziumMember(name string) int {
+	if member, ok := debeziumMembers[name]; ok {
+		return member
+	}
+	return memberOther
+}
+
+// debeziumValue is the top level of a value, not yet read any further.
+type debeziumValue struct {
+	picker  jsonscan.Picker
+	members [memberCount][]byte
+}
+
+func (v *debeziumValue) pick(d *Decoder, body []byte) error {
+	if v.picker.Slot == nil {
+		v.picker.Slot = func(name []byte) int { return debeziumMember(string(name)) }
+	}
+	return d.pick(&v.picker, body, v.members[:])
+}
+
+// isMarker reports whether the value is a heartbeat, the start or end of a
+// transaction, or a change of schema.
+func (v *debeziumValue) isMarker() bool {
+	m := &v.members
+	switch status := string(m[memberStatus]); {
+	case m[memberOp] != nil:
+		return false
+	case status == `"BEGIN"` || status == `"END"`:
+		return true
+	case m[memberDDL] != nil:
+		return m[memberSource] != nil
+	}
+	return m[memberClock] != nil && m[memberOther] == nil && m[memberStatus] == nil && m[memberSource] == nil && m[memberAfter] == nil
+}
+
+// isMarkerType is isMarker for the name of a schema.
+func isMarkerType(t *schema.Type) bool {
+	names := []string{".Heartbeat", ".TransactionMetadataValue", ".SchemaChangeValue"}
+	return strings.HasPrefix(t.Name, "io.debezium.") &&
+		slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(t.Name, name) })
+}
+
+// debezium reads Debezium's envelope.
+type debezium struct {
+	value       debeziumValue
+	source      jsonscan.Picker
+	transaction jsonscan.Picker
+	facts       [factCount][]byte
+	mongo       mongo
+}
+
+func newDebezium() *debezium {
+	return &debezium{
+		source:      jsonscan.Picker{Slot: jsonscan.Slots(sourceFacts)},
+		transaction: jsonscan.Picker{Slot: jsonscan.Slots(map[string]int{"id": 0})},
+		mongo:       newMongo(),
+	}
+}
+
+func (z *debezium) prepare(c *codec) {
+	c.prepared = true
+	for _, name := range []string{"before", "after"} {
+		if t := c.typ.Field(name); t != nil {
+			if c.extended = t.Kind == schema.String; t.Kind == schema.Struct {
+				c.row = t
+			}
+		}
+	}
+	if c.avro != nil && c.row != nil {
+		planEnvelope(c)
+	}
+}
+
+func (z *debezium) parse(d *Decoder, m message, e *entry) error {
+	c := m.codec
+	if !c.prepared {
+		z.prepare(c)
+	}
+	if c.plan != nil {
+		return c.plan.parseEnvelope(d, m, e)
+	}
+	body, err := d.asJSON(registry.Value, m)
+	if err != nil {
+		return err
+	}
+	if err := z.value.pick(d, body); err != nil {
+		return err
+	}
+	members := &z.value.members
+	if members[memberOp] == nil {
+		if z.value.isMarker() {
+			return nil
+		}
+		return failf(kindEnvelope, "the value has no op, so it is not a Debezium event; for plain or flattened rows, set format: rows")
+	}
+	ev := event{before: orNil(members[memberBefore]), after: orNil(members[memberAfter])}
+	if ev.op, err = debeziumOp(jsonscan.Unquote(members[memberOp])); ev.op == 0 {
+		return err
+	}
+	if d.opts.Sources || d.opts.Tables || ev.op == change.Truncate {
+		if err := z.readSource(d, e); err != nil {
+			return err
+		}
+	}
+	if z.holdsDocuments(c, &ev) {
+		if err := z.mongo.unpack(d, e, &ev); err != nil {
+			return err
+		}
+	}
+	return e.add(ev)
+}
+
+func orNil(value []byte) []byte {
+	if jsonscan.IsNull(value) {
+		return nil
+	}
+	return value
+}
+
+func (z *debezium) readSource(d *Decoder, e *entry) error {
+	source, group := z.value.members[memberSource], z.value.members[memberTransaction]
+	if len(source) == 0 || source[0] != '{' {
+		return nil
+	}
+	e.origin.setJSON(z.facts[:])
+	if err := d.pick(&z.source, source, z.facts[:]); err != nil || len(group) == 0 || group[0] != '{' {
+		return err
+	}
+	return d.pick(&z.transaction, group, z.facts[factGroup:factGroup+1])
+}
+
+// debeziumOp returns 0 and no error for an event that changes no row.
+func debeziumOp(op []byte) (change.Op, error) {
+	switch string(op) {
+	case "u":
+		return change.Update, nil
+	case "c":
+		return change.Insert, nil
+	case "r":
+		return change.Snapshot, nil
+	case "d":
+		return change.Delete, nil
+	case "t":
+		return change.Truncate, nil
+	case "m":
+		return 0, nil
+	}
+	return 0, failf(kindEnvelope, "op %.20q is not one of c, r, u, d, t and m", string(op))
+}
+
+// add checks that an event has the images that its operation needs, and keeps it.
+func (e *entry) add(ev event) error {
+	if ev.after == nil && ev.op != change.Delete && ev.op != change.Truncate {
+		return failf(kindEnvelope, "an insert or update has no new row")
+	}
+	if !ev.binary && (ev.before != nil && ev.before[0] != '{' || ev.after != nil && ev.after[0] != '{') {
+		return failf(kindEnvelope, "a row is not an object")
+	}
+	e.events = append(e.events, ev)
+	return nil
+}

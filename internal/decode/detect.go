@@ -1,0 +1,206 @@
+package decode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/decode/schema"
+	"github.com/silt/silt/internal/registry"
+)
+
+// Detected is what a sample of records shows about their topic.
+type Detected struct {
+	Format   string   // empty if no record shows one
+	Encoding string   // "json", "json with schema", "avro" or "protobuf"
+	Key      []string // none if the records name no key
+	Tables   []string // the source tables seen, each as database.table, sorted
+	Changes  int      // 0 for a topic of heartbeats, transaction markers or DDL
+	Warnings []string // settings of the producer that lose information, with the remedy
+}
+
+// Detect looks at a sample of one topic's records. The registry may be nil.
+func Detect(ctx context.Context, records []change.Record, client *registry.Client) (Detected, error) {
+	probe, err := New(Options{Format: Rows, Registry: client})
+	if err != nil {
+		return Detected{}, err
+	}
+	s := sample{tables: map[string]bool{}, findings: map[string][]string{}}
+	if err := s.vote(ctx, probe, records); err != nil || s.Format == "" {
+		return s.Detected, err
+	}
+	d, err := New(Options{Format: s.Format, Registry: client, Tables: true})
+	if err != nil {
+		return Detected{}, err
+	}
+	chunks, rejects, err := d.Decode(ctx, records)
+	if err != nil {
+		return Detected{}, err
+	}
+	for _, c := range chunks {
+		s.addChunk(c)
+	}
+	for id := range d.layouts {
+		if id.codec != nil && id.codec.row != nil {
+			s.addTypes(id.codec)
+		}
+	}
+	s.Tables = slices.Sorted(maps.Keys(s.tables))
+	s.warn(rejects, len(records))
+	return s.Detected, nil
+}
+
+type sample struct {
+	Detected
+	tables    map[string]bool
+	findings  map[string][]string // columns, by the warning that concerns them
+	deletes   bool
+	flattened bool
+}
+
+// vote sets the format and encoding to those of most records.
+func (s *sample) vote(ctx context.Context, d *Decoder, records []change.Record) error {
+	votes, best := map[[2]string]int{}, 0
+	for _, r := range records {
+		m, err := d.unwrap(ctx, registry.Value, r.Value, r.Headers)
+		if h, ok := errors.AsType[halt](err); ok {
+			return h.error
+		}
+		if err != nil && s.Warnings == nil {
+			s.Warnings = []string{"the records cannot be read: " + err.Error()}
+		}
+		if err != nil || m.body == nil {
+			continue
+		}
+		if format := d.formatOf(m); format != "" {
+			vote := [2]string{format, m.codec.encoding}
+			if votes[vote]++; votes[vote] > best {
+				best, s.Format, s.Encoding = votes[vote], format, m.codec.encoding
+			}
+		}
+	}
+	if s.Format != "" {
+		s.Warnings = nil
+	}
+	return nil
+}
+
+func (d *Decoder) formatOf(m message) string {
+	body, err := d.asJSON(registry.Value, m)
+	var v debeziumValue
+	if err != nil || v.pick(d, body) != nil {
+		return ""
+	}
+	has := map[string]bool{}
+	d.eachMember(body, func(name string, _ []byte) { has[name] = true })
+	switch {
+	case v.isMarker() && (!has["status"] || has["event_count"]), has["op"] && (has["after"] || has["before"] || has["source"]):
+		return Debezium
+	case has["isDdl"] && has["type"]:
+		return Canal
+	case has["database"] && has["type"] && has["ts"] && (has["data"] || has["sql"]):
+		return Maxwell
+	}
+	return Rows
+}
+
+// The warnings about columns. Each takes a list of their names.
+const (
+	warnInferred = "the records carry no schema, so the types of %s are inferred, and the units of times and the scales of decimals are unknown; " +
+		"declare them under columns, or have the producer send schemas (value.converter.schemas.enable=true, or Avro)"
+	warnPlaceholder = "updates send a placeholder for unchanged large values of %s; silt keeps the stored value, and rejects the record if it has none; " +
+		"REPLICA IDENTITY FULL in Postgres, or binlog_row_image=FULL in MySQL, sends them whole"
+	warnDefault = "Kafka Connect sends the default of %s in place of NULL unless value.converter.replace.null.with.default=false " +
+		"(ignore.default.for.nullables=true for Avro)"
+	warnDouble   = "decimals in %s are sent as doubles, which drops digits; set decimal.handling.mode=precise"
+	warnText     = "decimals in %s are sent as text; declare them under columns, or set decimal.handling.mode=precise"
+	warnMillis   = "times in %s are cut to milliseconds; set time.precision.mode=adaptive_time_microseconds"
+	warnVariable = "the source does not fix the scale of %s, so values must fit decimal(38,18); declare another type under columns if they may not"
+	warnLong     = "the type of %s has more than 38 digits, so values are stored as text; declare a decimal under columns if they fit one"
+)
+
+func (s *sample) note(warning, column string) {
+	if !slices.Contains(s.findings[warning], column) {
+		s.findings[warning] = append(s.findings[warning], column)
+	}
+}
+
+func (s *sample) addChunk(c *change.Chunk) {
+	s.Changes += len(c.Ops)
+	s.deletes = s.deletes || slices.ContainsFunc(c.Ops, change.Op.Removes)
+	if len(c.Key) > 0 {
+		s.Key = c.Key
+	}
+	if c.Table != "" {
+		s.tables[strings.TrimPrefix(c.Database+"."+c.Table, ".")] = true
+	}
+	for _, p := range c.Partials {
+		for _, i := range p.Columns {
+			s.note(warnPlaceholder, c.Rows.ColumnName(i))
+		}
+	}
+	for _, f := range c.Rows.Schema().Fields() {
+		s.flattened = s.flattened || flattenedFact(f.Name) >= 0
+		if f.Metadata.FindKey(InferredKey) >= 0 && f.Type.ID() != arrow.NULL && !slices.Equal(c.Key, []string{documentKey}) {
+			s.note(warnInferred, f.Name)
+		}
+	}
+}
+
+func (s *sample) addTypes(c *codec) {
+	for _, f := range c.row.Fields {
+		t := f.Type
+		decimal := strings.HasPrefix(t.SourceType, "NUMERIC") || strings.HasPrefix(t.SourceType, "DECIMAL") || t.SourceType == "NUMBER"
+		if t.NullOrDefault {
+			s.note(warnDefault, f.Name)
+		}
+		switch {
+		case decimal && t.Kind == schema.Float64:
+			s.note(warnDouble, f.Name)
+		case decimal && t.Kind == schema.String:
+			s.note(warnText, f.Name)
+		case t.Meaning == schema.VariableDecimal:
+			s.note(warnVariable, f.Name)
+		case t.TooLong():
+			s.note(warnLong, f.Name)
+		case t.Unit == schema.Millis && strings.HasPrefix(t.Name, "org.apache.kafka.connect.") && s.Format == Debezium:
+			s.note(warnMillis, f.Name)
+		}
+	}
+}
+
+func (s *sample) warn(rejects []change.Reject, records int) {
+	if len(rejects) > 0 {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %d sampled records would be rejected; the first, at offset %d: %s",
+			len(rejects), records, rejects[0].Record.Offset, rejects[0].Reason))
+	}
+	if s.Changes > 0 && len(s.Key) == 0 {
+		s.Warnings = append(s.Warnings, "the records name no key; set key, or the connector's message.key.columns, or use mode: append")
+	}
+	if s.Format == Rows && s.flattened && !s.deletes {
+		s.Warnings = append(s.Warnings, "the rows are flattened, which drops truncates, and no delete was seen; "+
+			"check that delete.tombstone.handling.mode is not drop")
+	}
+	for _, warning := range []string{warnInferred, warnPlaceholder, warnDefault, warnDouble, warnText, warnMillis, warnVariable, warnLong} {
+		if columns := s.findings[warning]; len(columns) > 0 {
+			s.Warnings = append(s.Warnings, fmt.Sprintf(warning, listColumns(columns)))
+		}
+	}
+}
+
+func listColumns(names []string) string {
+	const shown = 4
+	slices.Sort(names)
+	list := fmt.Sprintf("%q", names[:min(len(names), shown)])
+	list = strings.ReplaceAll(list[1:len(list)-1], `" "`, `", "`)
+	if len(names) > shown {
+		list += fmt.Sprintf(" and %d more", len(names)-shown)
+	}
+	return list
+}

@@ -1,0 +1,82 @@
+package jsonscan
+
+import "unsafe"
+
+// maxPredicted bounds what an Order remembers of one hostile document.
+const maxPredicted = 1 << 13
+
+// An Order predicts the members of an object from the last one it saw. The zero
+// value is ready to use.
+type Order struct{ members []member }
+
+type member struct {
+	lead []byte // from the end of the previous value through the colon
+	slot int
+}
+
+// Predicted moves to the value of member n if it is spelled as it was last time,
+// and returns the slot learnt then.
+func (o *Order) Predicted(s *Scanner, n int) (slot int, ok bool) {
+	if n >= len(o.members) {
+		return 0, false
+	}
+	m := &o.members[n]
+	return m.slot, s.Literal(unsafe.String(unsafe.SliceData(m.lead), len(m.lead)))
+}
+
+// Learn records the slot of member n, whose name the scanner has read from start on.
+func (o *Order) Learn(s *Scanner, n, start, slot int) {
+	if n == len(o.members) && n < maxPredicted {
+		o.members = append(o.members, member{})
+	}
+	if n < len(o.members) {
+		o.members[n] = member{append(o.members[n].lead[:0], s.Since(start)...), slot}
+	}
+}
+
+// A Picker finds the values of chosen members of an object.
+type Picker struct {
+	// Slot says where a member's value goes, or -1 for nowhere.
+	Slot  func(name []byte) int
+	order Order
+}
+
+// Slots returns a Picker.Slot that looks names up in a map.
+func Slots(slots map[string]int) func([]byte) int {
+	return func(name []byte) int {
+		if slot, ok := slots[string(name)]; ok {
+			return slot
+		}
+		return -1
+	}
+}
+
+// Pick reads an object, sets each slot of values to its member's bytes or to nil,
+// and returns the number of members.
+func (p *Picker) Pick(s *Scanner, values [][]byte) int {
+	clear(values)
+	for n := 0; ; n++ {
+		slot, ok := p.Next(s, n)
+		if !ok {
+			return n
+		}
+		if value := s.Skip(); slot >= 0 {
+			values[slot] = value
+		}
+	}
+}
+
+// Next moves to the value of member n and returns its slot, or false after the last.
+func (p *Picker) Next(s *Scanner, n int) (slot int, ok bool) {
+	if slot, ok = p.order.Predicted(s, n); ok {
+		return slot, true
+	}
+	start := s.pos
+	name, ok := s.Member(n)
+	if !ok {
+		return 0, false
+	}
+	slot = p.Slot(name)
+	p.order.Learn(s, n, start, slot)
+	return slot, true
+}

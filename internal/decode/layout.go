@@ -1,0 +1,234 @@
+package decode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/decode/avro"
+	"github.com/silt/silt/internal/decode/column"
+	"github.com/silt/silt/internal/decode/jsonscan"
+	"github.com/silt/silt/internal/decode/schema"
+)
+
+// A layoutID is all that the changes of one chunk have in common.
+type layoutID struct {
+	codec *codec // nil for truncates
+	shape *keyShape
+	table tableName
+}
+
+// A layout is a set of columns with the chunk that is growing in them. Its
+// columns never change: a record that needs others gets a new layout.
+type layout struct {
+	id    layoutID
+	specs []column.Spec
+	table *column.Table
+	avro  *avro.RowReader
+
+	key       []int // a column for each name of the key, or column.Unknown
+	keyNames  []string
+	keyPicker jsonscan.Picker
+	keyFields []bool        // which of an Avro row's fields are the key's, up to the last
+	keyType   *schema.Type  // the last one that takesKey accepted
+	keyTable  *column.Table // for the keys of moves
+
+	oldKey, newKey [][]byte // the values of key columns, as JSON
+
+	// The object that was being read, and the types of its members if they are known.
+	reading      []byte
+	readingTypes *schema.Type
+
+	ops      []change.Op
+	offsets  []int64
+	sources  []change.Source
+	partials []change.Partial
+	moves    []change.Move
+}
+
+func equalNames(a, b string) bool { return strings.EqualFold(a, b) }
+
+func (d *Decoder) layoutFor(ctx context.Context, e *entry) (*layout, error) {
+	if e.events[0].op == change.Truncate {
+		return d.layout(layoutID{shape: keyless, table: e.table})
+	}
+	shape, err := d.keyShape(ctx, e)
+	if err != nil {
+		return nil, err
+	}
+	if l := d.open; l != nil && l.id.codec == e.codec && l.id.shape == shape && (!d.opts.Tables || l.id.table == e.table) {
+		return l, nil
+	}
+	return d.layout(layoutID{e.codec, shape, e.table})
+}
+
+func (d *Decoder) layout(id layoutID) (*layout, error) {
+	if l := d.layouts[id]; l != nil {
+		return l, nil
+	}
+	var specs []column.Spec
+	if id.codec != nil && id.codec.row != nil {
+		if err := d.checkSize(id, id.codec.row.Fields); err != nil {
+			return nil, err
+		}
+		for _, f := range id.codec.row.Fields {
+			specs = append(specs, d.spec(id, f.Name, f.Type))
+		}
+	}
+	l, err := d.newLayout(id, specs)
+	if err == nil {
+		remember(d.layouts, id, l)
+	}
+	return l, err
+}
+
+// checkSize applies the limits to the types of fields, before anything is built from them.
+func (d *Decoder) checkSize(id layoutID, fields []schema.Field) error {
+	limits := d.opts.Limits
+	budget := limits.Columns
+	for _, f := range fields {
+		switch {
+		case d.skips(id, f.Name) || !f.Type.Exceeds(limits.Depth, &budget):
+		case budget < 0:
+			return d.tooManyColumns()
+		default:
+			return failf(kindLimit, "column %q nests more deeply than limits.depth, which is %d", f.Name, limits.Depth)
+		}
+	}
+	return nil
+}
+
+func (d *Decoder) tooManyColumns() error {
+	return failf(kindLimit, "the rows have more columns than limits.columns, which is %d", d.opts.Limits.Columns)
+}
+
+func (d *Decoder) skips(id layoutID, name string) bool {
+	if d.opts.Format == Rows && name == deletedField {
+		return true
+	}
+	if d.opts.Exclude == nil || !d.opts.Exclude(name) {
+		return false
+	}
+	return !slices.ContainsFunc(id.shape.names, func(key string) bool { return equalNames(key, name) })
+}
+
+var inferredMark = arrow.NewMetadata([]string{InferredKey}, []string{"true"})
+
+// spec decides where a field goes. An inferred column starts with no type.
+func (d *Decoder) spec(id layoutID, name string, source *schema.Type) column.Spec {
+	s := column.Spec{Name: name, Source: source, SentAs: byName(d.opts.SentAs, name), Extended: id.codec.extended}
+	if d.skips(id, name) {
+		return s
+	}
+	if s.Type = byName(d.opts.Columns, name); s.Type == nil {
+		s.Type = source.Stored()
+		if s.Inferred = source.Kind == schema.Any; s.Inferred {
+			s.Metadata = inferredMark
+		}
+	}
+	return s
+}
+
+func byName[V any](m map[string]V, name string) V {
+	v, ok := m[name]
+	for other := range m {
+		if !ok && equalNames(other, name) {
+			return m[other]
+		}
+	}
+	return v
+}
+
+func (d *Decoder) newLayout(id layoutID, specs []column.Spec) (*layout, error) {
+	table, err := column.NewTable(specs, &d.rules)
+	if err != nil {
+		return nil, failure{kindSchema, err}
+	}
+	names := id.shape.names
+	l := &layout{id: id, specs: specs, table: table, oldKey: make([][]byte, len(names)), newKey: make([][]byte, len(names))}
+	for _, name := range names {
+		i := table.Find(name)
+		if l.key = append(l.key, i); i >= 0 {
+			l.keyNames = append(l.keyNames, table.Name(i))
+		}
+	}
+	l.keyPicker.Slot = func(name []byte) int {
+		return slices.IndexFunc(names, func(key string) bool { return equalNames(key, string(name)) })
+	}
+	if id.codec != nil && id.codec.avroRow != nil {
+		l.avro = avro.NewRowReader(id.codec.avroRow, table)
+		for i, f := range id.codec.row.Fields {
+			if l.keyPicker.Slot([]byte(f.Name)) >= 0 {
+				l.keyFields = append(append(l.keyFields, make([]bool, i-len(l.keyFields))...), true)
+			}
+		}
+	}
+	return l, nil
+}
+
+func (l *layout) spec(name string) *column.Spec {
+	for i, s := range l.specs {
+		if s.Type != nil && equalNames(s.Name, name) {
+			return &l.specs[i]
+		}
+	}
+	return nil
+}
+
+// takesKey reports whether keys of type t mean the same when read into l's columns.
+func (l *layout) takesKey(t *schema.Type) bool {
+	if t == l.keyType || t.Kind == schema.Any {
+		return true
+	}
+	for _, name := range l.keyNames {
+		sent, own := t.FieldInAnyCase(name), l.spec(name).Source
+		if sent != nil && own.Kind != schema.Any && !sent.ReadsLike(own) {
+			return false
+		}
+	}
+	l.keyType = t
+	return true
+}
+
+// explain adds the way out to an error about an inferred column.
+func (l *layout) explain(err error) error {
+	cell, ok := errors.AsType[*column.CellError](err)
+	if !ok || !errors.Is(err, column.ErrType) {
+		return err
+	}
+	if s := l.spec(cell.Column); s != nil && s.Inferred {
+		return fmt.Errorf("%w; the type was inferred from earlier values, so declare one that holds both under columns", err)
+	}
+	return err
+}
+
+// truncate keeps the first n changes.
+func (l *layout) truncate(n int) {
+	l.table.Truncate(n)
+	l.ops, l.offsets, l.sources = l.ops[:n], l.offsets[:n], l.sources[:min(n, len(l.sources))]
+	for len(l.partials) > 0 && l.partials[len(l.partials)-1].Row >= n {
+		l.partials = l.partials[:len(l.partials)-1]
+	}
+	for len(l.moves) > 0 && l.moves[len(l.moves)-1].Row >= n {
+		l.moves = l.moves[:len(l.moves)-1]
+	}
+}
+
+// take empties the layout and returns its changes.
+func (l *layout) take() *change.Chunk {
+	c := &change.Chunk{
+		Rows: l.table.Take(), Key: l.keyNames, Ops: slices.Clone(l.ops), Offsets: slices.Clone(l.offsets),
+		Database: l.id.table.database, Table: l.id.table.table, Partials: l.partials, Moves: l.moves,
+	}
+	if len(l.sources) > 0 {
+		c.Sources = slices.Clone(l.sources)
+		clear(l.sources)
+	}
+	l.ops, l.offsets, l.sources, l.partials, l.moves, l.reading = l.ops[:0], l.offsets[:0], l.sources[:0], nil, nil, nil
+	return c
+}

@@ -1,0 +1,117 @@
+package decode
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/decode/schema"
+)
+
+const documentKey = "_id"
+
+// mongo reads what is particular to Debezium's MongoDB connector: images and keys
+// are Extended JSON within strings. A document's top-level fields become columns.
+type mongo struct {
+	codec         *codec
+	seen          bool
+	before, after []byte
+}
+
+func newMongo() mongo {
+	return mongo{codec: &codec{encoding: encodingJSON, typ: schema.Unknown, extended: true}}
+}
+
+// holdsDocuments reports whether an event is MongoDB's.
+func (z *debezium) holdsDocuments(c *codec, ev *event) bool {
+	switch {
+	case c.typ.Kind != schema.Any:
+		return c.extended
+	case ev.after != nil:
+		return ev.after[0] == '"'
+	case ev.before != nil:
+		return ev.before[0] == '"'
+	}
+	return z.value.members[memberUpdate] != nil || bytes.Contains(z.value.members[memberSource], []byte(`"mongodb"`))
+}
+
+// unpack replaces the event's images with the documents that they hold.
+func (m *mongo) unpack(d *Decoder, e *entry, ev *event) (err error) {
+	m.claim(d, e)
+	if ev.after == nil && ev.op == change.Update {
+		return failf(kindEnvelope, "a MongoDB update has no document; set the connector's capture.mode to change_streams_update_full "+
+			"and capture.mode.full.update.type to post_image")
+	}
+	if ev.after, err = unquoteDocument(d, &m.after, ev.after); err != nil {
+		return err
+	}
+	if ev.op != change.Delete { // _id cannot change, so the old document says nothing.
+		ev.before = nil
+	}
+	ev.before, err = unquoteDocument(d, &m.before, ev.before)
+	return err
+}
+
+func (m *mongo) claim(d *Decoder, e *entry) {
+	m.seen, e.codec = true, m.codec
+	if m.codec.shape == nil {
+		m.codec.shape = d.keys.shape([]string{documentKey})
+	}
+	e.shape = m.codec.shape
+}
+
+func unquoteDocument(d *Decoder, buffer *[]byte, image []byte) ([]byte, error) {
+	if image == nil {
+		return nil, nil
+	}
+	d.scanner.Reset(image)
+	if *buffer = append((*buffer)[:0], bytes.TrimSpace(d.scanner.Text())...); len(*buffer) == 0 {
+		return image, d.scanner.Err()
+	}
+	return *buffer, nil
+}
+
+// documentID returns the text of the only member of {"id": "…"}, or nil.
+func (d *Decoder) documentID(key []byte) []byte {
+	s := &d.scanner
+	s.Reset(key)
+	if name, _ := s.Member(0); string(name) != "id" || s.Peek() != '"' {
+		return nil
+	}
+	id := s.Text()
+	if s.Peek() != '}' {
+		return nil
+	}
+	return id
+}
+
+func (d *Decoder) mongoKey(key []byte) recordKey {
+	id, k := d.documentID(key), &d.keys
+	if len(id) == 0 {
+		return recordKey{}
+	}
+	k.built = append(append(append(k.built[:0], `{"`+documentKey+`":`...), id...), '}')
+	return recordKey{object: k.built, typ: schema.Unknown}
+}
+
+// tombstoneOfDocument marks a tombstone as MongoDB's if anything shows that it is.
+func (z *debezium) tombstoneOfDocument(ctx context.Context, d *Decoder, e *entry) error {
+	if !z.mongo.seen {
+		if d.open != nil && d.open.id.codec != nil && d.open.table.Width() > len(d.open.key) {
+			return nil
+		}
+		key, err := d.recordKey(ctx, e)
+		if err != nil {
+			return err
+		}
+		id, fixed := d.documentID(key.object), d.keys.fixed
+		byKey := fixed != nil && fixed.names[0] == documentKey
+		byTable := d.knownType(documentKey) != nil && d.knownType("id") == nil
+		if id == nil || !byKey && !byTable && !bytes.HasPrefix(id, []byte(`{"$`)) {
+			return nil
+		}
+		d.keys.loaded = false
+	}
+	z.mongo.claim(d, e)
+	return nil
+}
