@@ -117,17 +117,19 @@ func (r Request) Plan(ctx context.Context, rows []Row) ([]Move, error) {
 			others = append(others, row)
 			continue
 		}
-		to, err := r.position(ctx, *row.Log)
-		if err != nil {
-			return nil, fmt.Errorf("topic %s partition %d: %w", s.Topic, s.Partition, err)
-		}
-		moves, touched[s.Topic] = append(moves, Move{row, to}), true
+		moves, touched[s.Topic] = append(moves, Move{Row: row}), true
 	}
 	switch {
 	case len(moves) == 0:
 		return nil, errors.New("the table reads no such topic and partition; `silt offsets` lists those that it does")
 	case len(moves) > 1 && r.Target.Kind == Offset && r.Target.Number > 0:
 		return nil, fmt.Errorf("an offset belongs to one partition, and %d match: add --topic and --partition", len(moves))
+	}
+	for i, m := range moves {
+		var err error
+		if moves[i].To, err = r.position(ctx, *m.Log); err != nil {
+			return nil, fmt.Errorf("topic %s partition %d: %w", m.Stream.Topic, m.Stream.Partition, err)
+		}
 	}
 	// A topic's first positions cover all its partitions. Once it has some, one
 	// that has none was added later, and is owed from offset 0.

@@ -1,0 +1,166 @@
+package dump
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/silt/silt/internal/change"
+)
+
+// read gives the records of a file, fetch by fetch.
+func read(t *testing.T, content string) (fetches []change.Fetch, err error) {
+	files, err := Open(t.Context(), []string{"-"}, strings.NewReader(content))
+	if err != nil {
+		return nil, err
+	}
+	defer files.Close()
+	topics, _ := files.Topics(t.Context())
+	r, err := files.Read(t.Context(), topics, nil)
+	for err == nil {
+		var fetch change.Fetch
+		if fetch, err = r.Next(t.Context()); err == nil {
+			fetches = append(fetches, fetch)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		t.Fatalf("a file that opened fails later: %v", err)
+	}
+	return fetches, nil
+}
+
+func values(t *testing.T, content string) string {
+	fetches, err := read(t, content)
+	if err != nil {
+		return err.Error()
+	}
+	var all []string
+	for _, fetch := range fetches {
+		for _, r := range fetch.Records {
+			all = append(all, string(r.Value))
+		}
+	}
+	return strings.Join(all, " ")
+}
+
+func line(partition, offset int, rest string) string {
+	return fmt.Sprintf(`{"topic":"t","partition":%d,"offset":%d,"tstype":"create","ts":7,%s}`+"\n", partition, offset, rest)
+}
+
+func TestSpellingsOfOneFile(t *testing.T) {
+	for _, clean := range []string{"{\"a\":1}\n{\"a\":2}\n", line(0, 0, `"payload":"{\"a\":1}"`) + line(0, 1, `"payload":{"a":2}`)} {
+		var zipped bytes.Buffer
+		z := gzip.NewWriter(&zipped)
+		_, _ = z.Write([]byte(clean))
+		_ = z.Close()
+		wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+		for name, content := range map[string]string{
+			"clean":       clean,
+			"bom":         "\ufeff" + clean,
+			"joined boms": "\ufeff" + strings.ReplaceAll(clean, "\n", "\n\ufeff"),
+			"crlf":        strings.ReplaceAll(clean, "\n", "\r\n"),
+			"cr":          strings.ReplaceAll(clean, "\n", "\r"),
+			"blanks":      "\n \n" + strings.ReplaceAll(clean, "\n", " \t\n\n"),
+			"no newline":  strings.TrimSpace(clean),
+			"gzip":        zipped.String(),
+			"utf-16":      wide,
+			"array":       "[" + strings.Replace(clean, "\n", ",", 1) + "]",
+			"indented":    strings.ReplaceAll("\n"+clean, "\n{", "\n{\n  "),
+		} {
+			if got := values(t, content); got != `{"a":1} {"a":2}` {
+				t.Errorf("%s: got %s", name, got)
+			}
+		}
+	}
+}
+
+func TestABareFileIsNamedByItsLines(t *testing.T) {
+	stream := func(content string) change.Stream {
+		fetches, _ := read(t, content)
+		return fetches[0].Stream
+	}
+	if stream("a\nb\n") != stream("\ufeffa\r\nb") || stream("a\nb\n") == stream("a\n\nb\n") {
+		t.Error("files share offsets if, and only if, their numbered lines are equal")
+	}
+}
+
+func TestRecordParts(t *testing.T) {
+	for rest, want := range map[string]string{
+		`"key":null,"payload":null`:                       `nil nil []`,
+		`"key":"","payload":""`:                           `"" "" []`,
+		"\"key\":\"\xfe\",\"payload\":\"\\u0000\xff\\n\"": `"\xfe" "\x00\xff\n" []`,
+		`"payload":"\u0000\u00ff"`:                        `nil "\x00\xff" []`,
+		`"payload":"\u00ff"`:                              `nil "ÿ" []`,
+		`"headers":["a","1","a",null],"payload":"v"`:      `nil "v" [{"a" "1"} {"a" ""}]`,
+		`"headers":{"a":"1"},"payload":"v"`:               `nil "v" [{"a" "1"}]`,
+	} {
+		fetches, err := read(t, line(0, 0, rest))
+		if err != nil {
+			t.Fatalf("%s: %v", rest, err)
+		}
+		show := func(b []byte) string {
+			if b == nil {
+				return "nil"
+			}
+			return fmt.Sprintf("%q", b)
+		}
+		r := fetches[0].Records[0]
+		if got := fmt.Sprintf("%s %s %q", show(r.Key), show(r.Value), r.Headers); got != want || r.Timestamp != 7 {
+			t.Errorf("%s: got %s at %d, want %s", rest, got, r.Timestamp, want)
+		}
+	}
+}
+
+func TestFiles(t *testing.T) {
+	a, b := line(0, 4, `"payload":"a"`), line(0, 9, `"payload":"b"`)
+	for content, want := range map[string]string{
+		a + b + a + b + line(1, 4, `"payload":"c"`): "a b c",
+		"% Reading\n" + a + "% Reached end\n":       "a",
+		"\x00\x01\n\x02 \n":                         "\x00\x01\n\x02 ",
+		a + "\n" + b[:30]:                           "line 3 is not a record",
+		b[:50] + "\n" + a:                           "line 1 is not a record",
+		a + line(0, 5, `"key":"k"`):                 `field "payload" is missing`,
+		a + line(0, -5, `"payload":""`):             "out of range",
+		a + strings.TrimSpace(b) + b:                "text follows",
+		`[{"a":1},`:                                 "breaks off",
+	} {
+		if got := values(t, content); got != want && (len(want) < 8 || !strings.Contains(got, want)) {
+			t.Errorf("%q: got %q, want %q", content, got, want)
+		}
+	}
+}
+
+func TestInterleavedPartitionsComeInFewFetches(t *testing.T) {
+	var content strings.Builder
+	const records = 20000
+	for i := range records {
+		content.WriteString(line(i%2, i/2, fmt.Sprintf(`"payload":"%d"`, i)))
+	}
+	fetches, err := read(t, content.String())
+	var next [2]int64
+	for _, fetch := range fetches {
+		for _, r := range fetch.Records {
+			if r.Offset != next[r.Partition] || string(r.Value) != fmt.Sprint(2*r.Offset+int64(r.Partition)) {
+				t.Fatalf("got %+v at %v", r, next)
+			}
+			next[r.Partition]++
+		}
+	}
+	if err != nil || next[0]+next[1] != records || len(fetches) > 10 {
+		t.Errorf("%v records in %d fetches, %v", next, len(fetches), err)
+	}
+}
+
+// FuzzFile wants no panic, and no failure after Open has accepted the file.
+func FuzzFile(f *testing.F) {
+	f.Add(line(0, 0, `"headers":["a","b"],"key":"\u0000\u00e9","payload":{"a":[1]}`))
+	f.Add("[\n{\"a\":1}]")
+	f.Add("\xff\xfea\x00\r\x00")
+	f.Fuzz(func(t *testing.T, content string) { _, _ = read(t, content) })
+}
