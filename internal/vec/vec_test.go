@@ -97,7 +97,8 @@ func TestWiden(t *testing.T) {
 		{arrow.MapOf(str, i32), arrow.MapOf(str, i64), `[[], [{"key":"a","value":1}]]`, `{"a": 1}`},
 		{arrow.StructOf(field("a", i32)), arrow.StructOf(field("b", str), field("A", i64)), `[{"a":0}, {"a":1}, null]`, "{b: NULL, A: 1}, NULL"},
 		{i64, i32, `[0, 1]`, ""},
-		{i64, f64, `[0, 1]`, ""},
+		{i64, f64, `[0, 1]`, "1"},
+		{i64, f64, `[0, "9007199254740993"]`, ""},
 		{dec(4, 1), dec(4, 2), `["0", "1"]`, ""},
 		{arrow.StructOf(field("a", i32)), arrow.StructOf(field("b", i32)), `[{"a":0}, {"a":1}]`, ""},
 	} {
@@ -137,5 +138,32 @@ func TestSizeCountsOnlyASlicesRows(t *testing.T) {
 	arr := parse(t, str, `["aaaaaaaaaa", "bb", "c"]`)
 	if got := ArraySize(Slice(arr, 1, 3)); got != 1+8+3 {
 		t.Errorf("size %d", got)
+	}
+}
+
+func TestNormalize(t *testing.T) {
+	for _, c := range []struct {
+		from, to     arrow.DataType
+		values, want string // the first value is sliced off
+	}{
+		{arrow.PrimitiveTypes.Uint8, arrow.PrimitiveTypes.Int16, `[0, 255, null]`, "255, NULL"},
+		{arrow.PrimitiveTypes.Uint64, dec(20, 0), `[0, "18446744073709551615"]`, "18446744073709551615"},
+		{arrow.BinaryTypes.LargeString, str, `["", "a", null]`, "a, NULL"},
+		{&arrow.FixedSizeBinaryType{ByteWidth: 1}, arrow.BinaryTypes.Binary, `["AA==", "/w=="]`, `\xff`},
+		{&arrow.TimestampType{Unit: arrow.Nanosecond}, ntz, `[0, -1]`, "1969-12-31 23:59:59.999999"},
+		{&arrow.DictionaryType{IndexType: i32, ValueType: str}, str, `["a", "b", null, "a"]`, "b, NULL, a"},
+		{arrow.LargeListOf(arrow.PrimitiveTypes.Uint16), arrow.ListOf(i32), `[[1], [2, null], null]`, "[2, NULL], NULL"},
+		{arrow.FixedSizeListOf(2, i32), arrow.ListOf(i32), `[[1, 2], [3, 4]]`, "[3, 4]"},
+		{arrow.MapOf(arrow.BinaryTypes.LargeString, i32), arrow.MapOf(str, i32), `[[{"key":"a","value":1}], [{"key":"b","value":2}]]`, `{"b": 2}`},
+		{arrow.StructOf(field("a", arrow.PrimitiveTypes.Uint32)), arrow.StructOf(field("a", i64)), `[{"a":0}, {"a":1}, null]`, "{a: 1}, NULL"},
+	} {
+		arr := parse(t, c.from, c.values)
+		got, err := Normalize(Slice(arr, 1, arr.Len()))
+		if err != nil || show(got) != c.want || !arrow.TypeEqual(got.DataType(), c.to) {
+			t.Errorf("%s: got %v, %v; want %s as %s", c.from, got, err, c.want, c.to)
+		}
+	}
+	if _, err := NormalSchema(arrow.NewSchema([]arrow.Field{field("d", arrow.FixedWidthTypes.Duration_s)}, nil)); err == nil {
+		t.Error("a duration was accepted")
 	}
 }

@@ -117,7 +117,8 @@ func findField(fields []arrow.Field, name string) int {
 	return slices.IndexFunc(fields, func(f arrow.Field) bool { return strings.EqualFold(f.Name, name) })
 }
 
-// Widen returns arr as type to, or an error if that could lose anything. Struct
+// Widen returns arr as type to, or an error if that could lose anything. Beyond
+// Wider's rules, longs become doubles if each is exact as one. Struct
 // fields are matched by name, and new ones are null. Nested fields take to's
 // names, nullability and metadata.
 func Widen(arr arrow.Array, to arrow.DataType) (arrow.Array, error) {
@@ -145,21 +146,16 @@ func widen(d arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error) {
 		}
 		return array.NewData(to, d.Len(), d.Buffers(), children, d.NullN(), d.Offset()), nil
 	}
-	if wider, ok := Wider(to, from); !ok || !arrow.TypeEqual(wider, to) {
+	wider, ok := Wider(to, from)
+	if byValue := from.ID() == arrow.INT64 && to.ID() == arrow.FLOAT64; !byValue && (!ok || !arrow.TypeEqual(wider, to)) {
 		return nil, fmt.Errorf("%s does not widen to %s", from, to)
 	}
-	marks := nullMarks{rows: d.Len()}
 	arr := array.MakeFromData(d)
-	for row := range d.Len() {
-		if arr.IsNull(row) {
-			marks.add(row)
-		}
-	}
 	converted, err := widenValues(arr, to)
 	if err != nil {
 		return nil, err
 	}
-	return array.NewData(to, d.Len(), []*memory.Buffer{marks.buffer(), converted}, nil, marks.count, 0), nil
+	return like(arr, to, nil, converted).Data(), nil
 }
 
 func widenChildren(d arrow.ArrayData, to arrow.DataType) ([]arrow.ArrayData, error) {
@@ -194,6 +190,11 @@ func widenValues(arr arrow.Array, to arrow.DataType) (*memory.Buffer, error) {
 	case *array.Int32:
 		return widenNumbers(a.Values(), to), nil
 	case *array.Int64:
+		for i, v := range a.Values() {
+			if f := float64(v); to.ID() == arrow.FLOAT64 && (f >= math.MaxInt64 || int64(f) != v) && a.IsValid(i) {
+				return nil, fmt.Errorf("a double cannot hold %d exactly", v)
+			}
+		}
 		return widenNumbers(a.Values(), to), nil
 	case *array.Float32:
 		return widenNumbers(a.Values(), to), nil
