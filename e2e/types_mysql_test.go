@@ -2,8 +2,6 @@
 
 package e2e
 
-const mysqlMicros = "cast(time_to_sec(@) * 1000000 as signed)"
-
 var mysqlColumns = []column{
 	{"tinyint", "", v("-128", "127")},
 	{"tinyint unsigned", "", v("0", "255")},
@@ -34,7 +32,7 @@ var mysqlColumns = []column{
 	{"blob", "", v("x'c328'")},
 	{"mediumblob", "", v("repeat(x'00', 3000)")},
 	{"longblob", "", v("repeat(x'fe', 70000)")},
-	{"bit(16)", "reverse(unhex(lpad(hex(@), 4, '0')))", v("x'8001'", "x'ffff'", "x'1234'", "0")},
+	{"bit(16)", "unhex(lpad(hex(@), 4, '0'))", v("x'8001'", "x'ffff'", "x'1234'", "0")},
 	{"enum('sad','so so','glad')", "", v("'sad'", "'so so'")},
 	{"set('a','b','c')", "", v("''", "'a,c'")},
 	{"json", "", v(`'[1]'`, `'"é"'`, "'12345678901234567890'")}, // spacing differs between snapshot and stream
@@ -45,8 +43,8 @@ var mysqlColumns = []column{
 	{"datetime(6)", "", v("'9999-12-31 23:59:59.999999'", "'1969-12-31 23:59:59.999999'")},
 	{"timestamp null", "", v("'1970-01-01 00:00:01'", "'2038-01-19 03:14:07'")},
 	{"timestamp(6) null", "", v("'2024-06-01 12:00:00.000001'")},
-	{"time", mysqlMicros, v("'00:00'", "'838:59:59'", "'-838:59:59'")},
-	{"time(6)", mysqlMicros + " + microsecond(@)", v("'23:59:59.999999'", "'100:00:00.5'")},
+	{"time", "", v("'00:00'", "'838:59:59'", "'-838:59:59'")},
+	{"time(6)", "trim(trailing '0' from cast(@ as char))", v("'23:59:59.999999'", "'100:00:00.5'")},
 }
 
 var mysqlDialect = dialect{
