@@ -93,3 +93,18 @@ func LocalDir(b Bucket) (dir string, ok bool) {
 	}
 	return "", false
 }
+
+// Root returns the bucket that b is a folder of, or b if it is not made by Sub.
+func Root(b Bucket) Bucket {
+	root := b
+	for {
+		switch wrapper := b.(type) {
+		case *sub:
+			b, root = wrapper.parent, wrapper.parent
+		case interface{ Unwrap() Bucket }:
+			b = wrapper.Unwrap()
+		default:
+			return root
+		}
+	}
+}

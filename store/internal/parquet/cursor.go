@@ -1,0 +1,259 @@
+package parquet
+
+import (
+	"errors"
+	"hash/crc32"
+	"sync"
+
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+// A piece is a stretch of whole pages.
+type piece struct {
+	data  []byte
+	first int64 // the row that it starts with
+}
+
+// A cursor moves forward through the fetched pages of one column chunk, and
+// copies rows out of them. Rows are numbered from the start of the file.
+type cursor struct {
+	leaf    *node
+	codec   format.CompressionCodec
+	pieces  []piece
+	aligned bool // no row runs on from one page into the next
+
+	page       page
+	first, end int64 // the rows that start in page
+	dictionary values
+
+	rowStarts []int32 // if the leaf repeats: the entry at which each row starts, then the end
+	entries   []int32 // scratch
+	header    format.PageHeader
+	reader    thrift.BytesReader
+	decoder   *thrift.Decoder
+}
+
+var cursors = sync.Pool{New: func() any {
+	c := &cursor{reader: compact.NewReaderFromBytes(nil)}
+	c.decoder = thrift.NewDecoder(c.reader)
+	return c
+}}
+
+func newCursor(leaf *node, codec format.CompressionCodec, pieces []piece, aligned bool) *cursor {
+	c := cursors.Get().(*cursor)
+	c.leaf, c.codec, c.pieces, c.aligned, c.first, c.end = leaf, codec, pieces, aligned || leaf.rep == 0, 0, 0
+	c.dictionary.reset(leaf.width())
+	return c
+}
+
+func (c *cursor) close() {
+	c.leaf, c.pieces, c.header = nil, nil, format.PageHeader{}
+	c.reader.ResetBytes(nil)
+	cursors.Put(c)
+}
+
+// more reports whether a page is left.
+func (c *cursor) more() bool {
+	for len(c.pieces) > 0 && len(c.pieces[0].data) == 0 {
+		c.pieces = c.pieces[1:]
+	}
+	return len(c.pieces) > 0
+}
+
+// advance loads the next data page, passing over those known to end before row.
+func (c *cursor) advance(row int64) error {
+	for c.more() {
+		p := &c.pieces[0]
+		c.header = format.PageHeader{}
+		c.reader.ResetBytes(p.data)
+		if err := c.decoder.Decode(&c.header); err != nil {
+			return err
+		}
+		h, rest := &c.header, p.data[c.reader.BytesRead():]
+		p.data = rest[h.CompressedPageSize:]
+		body := rest[:h.CompressedPageSize]
+		count := int64(max(h.DataPageHeader.V.NumValues, h.DataPageHeaderV2.V.NumValues))
+		if h.Type != format.DictionaryPage && (count == 0 || c.leaf.rep == 0 && p.first+count <= row) {
+			p.first += count
+			continue
+		}
+		if h.CRC != 0 && uint32(h.CRC) != crc32.ChecksumIEEE(body) {
+			return errors.New("a page fails its checksum")
+		}
+		if h.Type != format.DictionaryPage {
+			return c.load(p, body)
+		}
+		plain, err := c.page.decompress(c.codec, body, h.UncompressedPageSize)
+		if err != nil {
+			return err
+		}
+		c.dictionary.reset(c.leaf.width())
+		if err := c.dictionary.decodePlain(c.leaf.Type.V, plain, int(h.DictionaryPageHeader.V.NumValues)); err != nil {
+			return err
+		}
+	}
+	return errors.New("the pages end before the rows do")
+}
+
+func (c *cursor) load(from *piece, body []byte) error {
+	p := &c.page
+	if err := p.decode(c.leaf, c.codec, &c.header, body); err != nil {
+		return err
+	}
+	rows := p.count
+	c.rowStarts = c.rowStarts[:0]
+	if c.leaf.rep > 0 {
+		for i, rep := range p.reps {
+			if rep == 0 {
+				c.rowStarts = append(c.rowStarts, int32(i))
+			}
+		}
+		rows = len(c.rowStarts)
+		c.rowStarts = append(c.rowStarts, int32(p.count))
+	}
+	c.first, c.end = from.first, from.first+int64(rows)
+	from.first = c.end
+	return nil
+}
+
+// entry returns where a row starts in the page, or its end for c.end.
+func (c *cursor) entry(row int64) int {
+	if c.leaf.rep == 0 {
+		return int(row - c.first)
+	}
+	return int(c.rowStarts[row-c.first])
+}
+
+func (c *cursor) seek(row int64) error {
+	for row >= c.end {
+		if err := c.advance(row); err != nil {
+			return err
+		}
+	}
+	if row < c.first {
+		return errors.New("the page index disagrees with the pages")
+	}
+	return nil
+}
+
+// finishRow copies the rest of the page's last row, if later pages hold any of it.
+func (c *cursor) finishRow(out *vector) error {
+	for !c.aligned && c.more() {
+		if err := c.advance(c.end); err != nil {
+			return err
+		}
+		c.copyEntries(out, 0, c.entry(c.first))
+		if c.end > c.first {
+			break
+		}
+	}
+	return nil
+}
+
+// readRange appends rows [from, to) to out.
+func (c *cursor) readRange(out *vector, from, to int64) error {
+	for from < to {
+		if err := c.seek(from); err != nil {
+			return err
+		}
+		end := min(to, c.end)
+		c.copyEntries(out, c.entry(from), c.entry(end))
+		if from = end; end == c.end {
+			if err := c.finishRow(out); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// readRows appends the given rows, which strictly ascend, to out.
+func (c *cursor) readRows(out *vector, rows []uint32) error {
+	for len(rows) > 0 {
+		if err := c.seek(int64(rows[0])); err != nil {
+			return err
+		}
+		n := countBelow(rows, c.end)
+		c.entries = c.entries[:0]
+		if c.leaf.rep == 0 {
+			entries, first := extend(&c.entries, n), uint32(c.first)
+			for i, row := range rows[:n] {
+				entries[i] = int32(row - first)
+			}
+		} else {
+			for _, row := range rows[:n] {
+				for e := c.entry(int64(row)); e < c.entry(int64(row)+1); e++ {
+					c.entries = append(c.entries, int32(e))
+				}
+			}
+		}
+		c.pickEntries(out, c.entries)
+		if int64(rows[n-1]) == c.end-1 {
+			if err := c.finishRow(out); err != nil {
+				return err
+			}
+		}
+		rows = rows[n:]
+	}
+	return nil
+}
+
+func (c *cursor) copyEntries(out *vector, from, to int) {
+	p := &c.page
+	if c.leaf.rep > 0 {
+		out.reps = append(out.reps, p.reps[from:to]...)
+	}
+	if c.leaf.def > 0 {
+		out.defs = append(out.defs, p.defs[from:to]...)
+		from, to = countLevel(p.defs[:from], c.leaf.def), countLevel(p.defs[:to], c.leaf.def)
+	}
+	switch {
+	case from == to:
+	case p.coded:
+		out.appendPicks(&c.dictionary, p.indices[from:to])
+	default:
+		out.appendRange(&p.values, from, to)
+	}
+}
+
+// pickEntries copies the given entries of the page, and overwrites the list of them.
+func (c *cursor) pickEntries(out *vector, picks []int32) {
+	p := &c.page
+	if c.leaf.rep > 0 {
+		pick(extend(&out.reps, len(picks)), p.reps, picks)
+	}
+	if p.present < p.count {
+		pick(extend(&out.defs, len(picks)), p.defs, picks)
+		picks = c.valuePositions(picks)
+	} else if c.leaf.def > 0 {
+		appendLevel(&out.defs, c.leaf.def, len(picks))
+	}
+	if p.coded {
+		pick(picks, p.indices, picks)
+		out.appendPicks(&c.dictionary, picks)
+	} else {
+		out.appendPicks(&p.values, picks)
+	}
+}
+
+// valuePositions turns entries, in place, into the positions of the values they have.
+func (c *cursor) valuePositions(entries []int32) []int32 {
+	defs, level := c.page.defs, c.leaf.def
+	out, at, before := entries[:0], int32(0), int32(0)
+	for _, e := range entries {
+		if gap := defs[at:e]; len(gap) > 16 {
+			before += int32(countLevel(gap, level))
+		} else {
+			for _, def := range gap {
+				if def == level {
+					before++
+				}
+			}
+		}
+		if at = e; defs[e] == level {
+			out = append(out, before)
+		}
+	}
+	return out
+}
