@@ -1,0 +1,51 @@
+package index
+
+import "slices"
+
+const (
+	// fanout runs of about one size become one.
+	fanout = 4
+	// A run is rewritten once a third of it is dead, which keeps an index of
+	// integer keys under 20 bytes a key, unless the dead are too few to matter.
+	maxDeadShare, minDead = 1.0 / 3, 4096
+	// maxEntries bounds the time and disk space that one merge takes.
+	maxEntries = 1 << 28
+	// heapBytes bounds the runs of one index that are not mapped from files.
+	heapBytes = 8 << 20
+)
+
+// tiered returns the runs that are due for a merge: the newest ones, back to the
+// oldest that they have outgrown or that is too dead.
+func (v *View) tiered() []viewedRun {
+	chosen, full := len(v.runs), false
+	var newer int64
+	for i, r := range slices.Backward(v.runs) {
+		live := v.live(r)
+		dead := r.Len() - live
+		stale := live == 0 || dead >= minDead && float64(dead) > maxDeadShare*float64(r.Len())
+		full = full || newer+live > maxEntries
+		switch {
+		case full && stale:
+			return v.runs[i : i+1]
+		case !full && (stale || newer >= (fanout-1)*live):
+			chosen = i
+		}
+		newer += live
+	}
+	if heap := v.inHeap(); chosen == len(v.runs) && v.index.files.dir != "" && sizeOf(heap) > heapBytes {
+		return heap
+	}
+	return v.runs[chosen:]
+}
+
+// inHeap returns the runs that are not mapped from files.
+func (v *View) inHeap() []viewedRun {
+	return slices.DeleteFunc(slices.Clone(v.runs), func(r viewedRun) bool { return r.mapped })
+}
+
+func sizeOf(runs []viewedRun) (bytes int64) {
+	for _, r := range runs {
+		bytes += r.Size()
+	}
+	return bytes
+}
