@@ -63,7 +63,7 @@ func (b *Builder) Flush() error {
 			}
 		}
 	}
-	file, err := b.index.files.write(int64(len(items)), b.keys.Bare(), b.keys.Size() >= sortBytes, func(w *run.Writer) error {
+	file, err := b.index.files.write(int64(len(items)), b.keys.Bare(), b.keys.Size() > heapBytes/2, func(w *run.Writer) error {
 		for _, item := range items {
 			addr := item.At
 			if addrs != nil {

@@ -23,29 +23,31 @@ type Newest func(context.Context) (s Snapshot, release func(), err error)
 // Merge joins the runs that are due, if any, and drops their dead entries.
 func (x *Index) Merge(ctx context.Context, newest Newest) error {
 	return x.mergeLock.With(ctx, func() error {
-		_, err := x.merge(ctx, newest, (*View).tiered)
+		_, err := x.merge(ctx, newest, (*View).tiered, false)
 		return err
 	})
 }
 
-// Relieve joins the runs held in memory if so many have piled up that probes
-// suffer, as they do when Merge is not called. It never waits for another merge.
-func (x *Index) Relieve(ctx context.Context, newest Newest) error {
-	const manyRuns = 16
-	x.mu.Lock()
-	var heap int64
-	runs := 0
-	for _, e := range x.runs {
-		if !e.mapped {
-			heap, runs = heap+e.Size(), runs+1
+// Settle is Merge, and also moves the runs held in memory into one file, so that
+// an idle table takes no heap and a Save uploads few objects.
+func (x *Index) Settle(ctx context.Context, newest Newest) error {
+	return x.mergeLock.With(ctx, func() error {
+		if _, err := x.merge(ctx, newest, (*View).tiered, false); err != nil {
+			return err
 		}
-	}
-	x.mu.Unlock()
-	if runs < manyRuns && (heap < 8*heapBytes || x.files.dir == "") || !x.mergeLock.Try() {
+		_, err := x.merge(ctx, newest, (*View).spillable, true)
+		return err
+	})
+}
+
+// Relieve joins the newest runs if so many have piled up that probes suffer, as
+// they do when Merge is not called. It never waits for another merge.
+func (x *Index) Relieve(ctx context.Context, newest Newest) error {
+	if runs, _, _ := x.Size(); runs < manyRuns || !x.mergeLock.Try() {
 		return nil
 	}
 	defer x.mergeLock.Release()
-	_, err := x.merge(ctx, newest, (*View).inHeap)
+	_, err := x.merge(ctx, newest, func(v *View) []viewedRun { return v.runs[len(v.runs)/2:] }, false)
 	return err
 }
 
@@ -59,15 +61,16 @@ func (x *Index) Purge(ctx context.Context, newest Newest) error {
 			return slices.DeleteFunc(slices.Clone(v.runs), func(r viewedRun) bool { return !slices.Contains(old, r.entry) })
 		}
 		for {
-			if merged, err := x.merge(ctx, newest, pick); !merged || err != nil {
+			if merged, err := x.merge(ctx, newest, pick, false); !merged || err != nil {
 				return err
 			}
 		}
 	})
 }
 
-// merge reports whether pick chose any runs. The caller holds mergeLock.
-func (x *Index) merge(ctx context.Context, newest Newest, pick func(*View) []viewedRun) (bool, error) {
+// merge reports whether pick chose any runs. Large output goes to a file even
+// without toFile. The caller holds mergeLock.
+func (x *Index) merge(ctx context.Context, newest Newest, pick func(*View) []viewedRun, toFile bool) (bool, error) {
 	s, release, err := newest(ctx)
 	if err != nil {
 		return false, err
@@ -81,6 +84,7 @@ func (x *Index) merge(ctx context.Context, newest Newest, pick func(*View) []vie
 	if err != nil || m == nil {
 		return false, err
 	}
+	m.toFile = toFile || sizeOf(m.inputs) > heapBytes
 	if err := x.execute(ctx, m); !errors.Is(err, ErrDamaged) {
 		return true, err
 	}
@@ -95,6 +99,7 @@ type merger struct {
 	starts  map[int32]uint32 // each file's first address in the output
 	deleted map[int]*roaring.Bitmap
 	live    int64
+	toFile  bool
 }
 
 // prepare returns a merger, or else the files whose deletion vectors it needs to
@@ -180,7 +185,7 @@ func (m *merger) write(ctx context.Context) (runFile, error) {
 		}
 		bare, runs = bare && r.Bare(), append(runs, r.Run)
 	}
-	return m.view.index.files.write(m.live, bare, sizeOf(m.inputs) > heapBytes/2, func(w *run.Writer) error {
+	return m.view.index.files.write(m.live, bare, m.toFile, func(w *run.Writer) error {
 		return run.Guard(func() error { return m.copyLive(ctx, w) }, runs...)
 	})
 }

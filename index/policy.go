@@ -10,8 +10,11 @@ const (
 	maxDeadShare, minDead = 1.0 / 3, 4096
 	// maxEntries bounds the time and disk space that one merge takes.
 	maxEntries = 1 << 28
-	// heapBytes bounds the runs of one index that are not mapped from files.
-	heapBytes = 8 << 20
+	// heapBytes bounds the runs of one index that are not mapped from files. It is
+	// small because a daemon may have hundreds of tables.
+	heapBytes = 256 << 10
+	// manyRuns is more than tiers of any table leave standing.
+	manyRuns = 32
 )
 
 // tiered returns the runs that are due for a merge: the newest ones, back to the
@@ -32,15 +35,15 @@ func (v *View) tiered() []viewedRun {
 		}
 		newer += live
 	}
-	if heap := v.inHeap(); chosen == len(v.runs) && v.index.files.dir != "" && sizeOf(heap) > heapBytes {
+	if heap := v.spillable(); chosen == len(v.runs) && sizeOf(heap) > heapBytes {
 		return heap
 	}
 	return v.runs[chosen:]
 }
 
-// inHeap returns the runs that are not mapped from files.
-func (v *View) inHeap() []viewedRun {
-	return slices.DeleteFunc(slices.Clone(v.runs), func(r viewedRun) bool { return r.mapped })
+// spillable returns the runs that are in memory and could be in a file.
+func (v *View) spillable() []viewedRun {
+	return slices.DeleteFunc(slices.Clone(v.runs), func(r viewedRun) bool { return r.mapped || v.index.files.dir == "" })
 }
 
 func sizeOf(runs []viewedRun) (bytes int64) {

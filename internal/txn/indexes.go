@@ -131,7 +131,10 @@ func (t *Table) Maintain(ctx context.Context) error {
 	t.mu.Lock()
 	due := time.Since(t.saved) >= saveEvery
 	t.mu.Unlock()
-	return t.tend(ctx, (*index.Index).Merge, due)
+	if due {
+		return t.tend(ctx, (*index.Index).Settle, true)
+	}
+	return t.tend(ctx, (*index.Index).Merge, false)
 }
 
 // Close saves the indexes, so that the next user need not scan what we wrote.

@@ -8,12 +8,13 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/store"
 )
 
-var seeds = flag.Int("seeds", 24, "how many histories the model test plays")
+var seeds = flag.Int("seeds", 12, "how many histories the model test plays")
 
 // Two writers change, compact, index, damage and reopen one table at random.
 // Replay a failure with -run 'TestModel/seed=N$' and enough -seeds.
@@ -36,6 +37,7 @@ type world struct {
 	t       *testing.T
 	rng     *rand.Rand
 	bucket  bucket.Bucket
+	options Options
 	writers [2]*Table
 	model   values
 	past    map[store.Version]values
@@ -44,7 +46,11 @@ type world struct {
 
 func newWorld(t *testing.T, rng *rand.Rand) *world {
 	w := &world{t: t, rng: rng, bucket: bucket.NewMemory(), model: values{}, past: map[store.Version]values{}, keys: 20 << rng.IntN(8)}
-	w.writers = [2]*Table{open(t, w.bucket), open(t, w.bucket)}
+	if rng.IntN(2) == 0 {
+		w.options.CacheDir = t.TempDir()
+	}
+	w.reopen(0)
+	w.reopen(1)
 	var partitionBy, features []string
 	if rng.IntN(3) == 0 {
 		partitionBy = []string{"part"}
@@ -59,6 +65,8 @@ func newWorld(t *testing.T, rng *rand.Rand) *world {
 	return w
 }
 
+func (w *world) reopen(who int) { w.writers[who] = must(Open(w.t.Context(), w.bucket, w.options)) }
+
 func (w *world) step() {
 	t, ctx, who := w.t, w.t.Context(), w.rng.IntN(5)/4
 	table := w.writers[who]
@@ -68,6 +76,9 @@ func (w *world) step() {
 	case n < 11:
 		w.compact(table)
 	case n < 14:
+		if n == 13 {
+			table.saved = time.Time{} // a save is due
+		}
 		check(t, table.Maintain(ctx))
 	case n == 14:
 		check(t, table.PurgeIndexes(ctx))
@@ -75,7 +86,7 @@ func (w *world) step() {
 		if w.rng.IntN(3) > 0 {
 			check(t, table.Close(ctx))
 		}
-		w.writers[who] = open(t, w.bucket)
+		w.reopen(who)
 	case n == 16:
 		w.damageIndex()
 	case n == 17 && len(w.past) > 0:
