@@ -29,6 +29,9 @@ func Load(path string, overrides ...string) (*Config, error) {
 	return parse(path, text, os.Environ(), overrides)
 }
 
+// Parse is like Load, but takes the YAML itself and sees no environment variables.
+func Parse(text []byte) (*Config, error) { return parse("", text, nil, nil) }
+
 func parse(file string, text []byte, environ, overrides []string) (*Config, error) {
 	r := &report{origins: map[string]string{}}
 	env := newEnvironment(environ)
