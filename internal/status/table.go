@@ -5,6 +5,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/store"
 )
 
 // State is what a table is doing.
@@ -82,6 +85,10 @@ type Table struct {
 	mu     sync.Mutex
 	report Report
 	oldest time.Time
+
+	attached         *txn.Table
+	snapshot         *store.Snapshot // the one that report.Details describes
+	earlierConflicts int64           // of the tables attached before
 }
 
 func newTable(name string) *Table {
@@ -158,11 +165,9 @@ func (t *Table) Compacted(n, bytes int64) {
 	t.report.CompactedBytes += bytes
 }
 
-// Layout returns the table's columns and files.
-func (t *Table) Layout() Layout { return Layout{} }
-
 // Report returns the table's status now. It shares nothing with the Table.
 func (t *Table) Report() Report {
+	t.describe()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.report
