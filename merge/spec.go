@@ -37,8 +37,9 @@ type Spec struct {
 	Overwrite bool
 	Options
 
-	mode     bind.Mode
-	arbiters [][]string
+	mode      bind.Mode
+	arbiters  [][]string
+	untrusted bool // the source of an Upsert may repeat a key
 }
 
 // Options steer how a merge runs. None changes its result.
@@ -68,7 +69,8 @@ type (
 	// An Update keeps the columns that it does not set, and an Insert gives them
 	// their defaults.
 	Clause = bind.Clause
-	// An Assignment gives the target column named Column the Expr in Value.
+	// An Assignment gives the target column named Column the Expr in Value,
+	// or its default if that is nil.
 	Assignment = bind.Assignment
 	// When says which rows a clause is about.
 	When = bind.When

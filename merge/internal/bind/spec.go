@@ -39,7 +39,7 @@ type Clause struct {
 	Set []Assignment
 }
 
-// An Assignment gives a target column a value.
+// An Assignment gives a target column a value, or its default if Value is nil.
 type Assignment struct {
 	Column string
 	Value  expr.Expr
