@@ -46,6 +46,14 @@ func (b Bytes) String() string {
 	return fmt.Sprintf("%dB", int64(b))
 }
 
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (b *Bytes) UnmarshalText(text []byte) (err error) {
+	if *b, err = parseBytes(strings.TrimSpace(string(text))); err != nil {
+		return fmt.Errorf("%.60q %w", text, err)
+	}
+	return nil
+}
+
 var (
 	sizeSyntax = regexp.MustCompile(`^(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?$`)
 	daysSyntax = regexp.MustCompile(`^(\d{1,5}(?:\.\d+)?)d(.*)$`)
