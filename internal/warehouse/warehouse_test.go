@@ -115,8 +115,8 @@ func TestProbeTriesAgainOnlyUntilItPasses(t *testing.T) {
 	if err := w.Probe(t.Context()); err != nil || calls != 0 {
 		t.Errorf("a further probe made %d calls and gave %v", calls, err)
 	}
-	for o := range memory.List(t.Context(), "", "") {
-		t.Errorf("the probe left %s", o.Name)
+	for o, err := range memory.List(t.Context(), "", "") {
+		t.Errorf("the probe left %s (%v)", o.Name, err)
 	}
 }
 
