@@ -42,7 +42,9 @@ func (d decoder) unknown(path, name string, section reflect.Type) {
 		siblings = append(siblings, key(f))
 	}
 	hint := suggest(name, siblings)
-	if homes := homesOf(name, "", reflect.TypeFor[Config]()); len(homes) > 0 && hint == "" {
+	if strings.ContainsAny(name, ":=") {
+		hint = "; a key needs a colon and a plain space after it"
+	} else if homes := homesOf(name, "", reflect.TypeFor[Config]()); len(homes) > 0 && hint == "" {
 		hint = fmt.Sprintf("; did you mean %s?", strings.Join(homes, " or "))
 	} else if hint == "" {
 		hint = "; the keys here are " + strings.Join(siblings, ", ")

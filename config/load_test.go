@@ -65,7 +65,7 @@ const sample = `warehouse: ./lake
 kafka:
   brokers: [localhost:9092]
   sasl: {mechanism: SCRAM-SHA-256, username: 1e3, password: 007}
-batch: {max_rows: 1_000, max_bytes: 1.5 MiB, max_wait: 1d12h}
+batch: {max_rows: 1_000.0, max_bytes: 1.5 MiB, max_wait: 1d12h}
 log:
 tables:
   - &base

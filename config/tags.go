@@ -84,11 +84,12 @@ func setScalar(v reflect.Value, text string) error {
 			return errors.New("is not true or false")
 		}
 	case v.CanInt():
-		n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, v.Type().Bits())
-		if err != nil {
-			return errors.New("is not a whole number in range")
+		// 1e6 and 1000.0 are whole too. 1.000 may mean a thousand, so it is refused.
+		x, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+		if err != nil || x != math.Trunc(x) || math.Abs(x) >= 1<<53 || strings.HasSuffix(text, ".000") {
+			return errors.New("is not a whole number in range, such as 500000")
 		}
-		v.SetInt(n)
+		v.SetInt(int64(x))
 	case v.CanFloat():
 		x, err := strconv.ParseFloat(text, 64)
 		if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {

@@ -40,7 +40,7 @@ func (p yamlParser) Unmarshal(text []byte) (map[string]any, error) {
 		case errors.Is(err, io.EOF):
 			return p.tree(root)
 		case err != nil:
-			return nil, syntaxError(err)
+			return nil, syntaxError(text, err)
 		case len(document.Content) == 0 || document.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, fmt.Errorf("has a second YAML document at line %d: keep one", document.Line)
@@ -50,7 +50,22 @@ func (p yamlParser) Unmarshal(text []byte) (map[string]any, error) {
 	}
 }
 
-func syntaxError(err error) error {
+// pasted lists what text picks up in browsers and editors, with what to say of it.
+var pasted = []struct {
+	pattern *regexp.Regexp
+	hint    string
+}{
+	{regexp.MustCompile(`(?m)^ *\x{a0}|[:-]\x{a0}`), "has a no-break space where a plain one belongs"},
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence: remove it"},
+	{regexp.MustCompile(`(?m)^[ \t]*//`), "starts with //, but a comment starts with #"},
+}
+
+func syntaxError(text []byte, err error) error {
+	for _, p := range pasted {
+		if at := p.pattern.FindIndex(text); at != nil {
+			return fmt.Errorf("is not YAML: line %d %s", 1+bytes.Count(text[:at[0]], []byte("\n")), p.hint)
+		}
+	}
 	cause := strings.TrimPrefix(err.Error(), "yaml: ")
 	switch {
 	case strings.Contains(cause, "unknown anchor"): // the library would quote what may be a password

@@ -24,6 +24,23 @@ batch:
 # is not YAML
 kafka: [
 ---
+# is not YAML: line 3 has a no-break space
+kafka: {}
+batch: {}
+---
+# log.level:…: unknown key; a key needs a colon and a plain space
+log: {level:warn}
+---
+# is not YAML: line 2 is a Markdown fence
+```yaml
+---
+# is not YAML: line 3 starts with //
+kafka: {}
+// a comment
+---
+# batch.max_rows: "500.000" is not a whole number
+batch: {max_rows: 500.000}
+---
 # batch: should hold keys and values
 batch: 5
 ---
