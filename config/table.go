@@ -2,8 +2,10 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -24,7 +26,7 @@ const (
 	ModeAppend     = "append"
 )
 
-// The values of Table.OnError, Table.Schema and Table.Absent.
+// The values of Table.OnError, Table.Schema, Table.Absent and Table.Truncates.
 const (
 	OnErrorReject   = "reject"
 	OnErrorStop     = "stop"
@@ -32,15 +34,17 @@ const (
 	SchemaFixed     = "fixed"
 	AbsentNull      = "null"
 	AbsentUnchanged = "unchanged"
+	TruncatesApply  = "apply"
+	TruncatesIgnore = "ignore"
 )
 
 // Table describes one table, or one for each topic that matches a pattern.
 type Table struct {
-	Name         string   `koanf:"name" doc:"The table's folder in the warehouse. Required. With topic_pattern it is a template, in which {topic}, {1} and {group} stand for the topic and for the pattern's groups."`
+	Name         string   `koanf:"name" doc:"The table's folder in the warehouse. Required. With topic_pattern it is a template, in which {topic}, {1} and {group} stand for the topic and for the pattern's groups. With {database}, {schema} or {table}, each source table of a shared topic gets a table."`
 	Topic        string   `koanf:"topic" doc:"The topic that feeds the table."`
 	Topics       []string `koanf:"topics" doc:"Several topics that feed the one table."`
 	TopicPattern string   `koanf:"topic_pattern" doc:"A regular expression that whole topic names must match. New topics are picked up while running."`
-	SourceTable  string   `koanf:"source_table" doc:"Take only the changes of this source table, where tables share a topic."`
+	SourceTable  string   `koanf:"source_table" doc:"Take only the changes of this source table, where tables share a topic: table, schema.table, database.table or database.schema.table. A * stands for any text."`
 
 	Format      string            `koanf:"format" default:"debezium" enum:"debezium,maxwell,canal,rows" doc:"The records' envelope. JSON, Avro and Protobuf are told apart by themselves."`
 	Key         []string          `koanf:"key" doc:"The columns that identify a row. Default: the fields of the record's key."`
@@ -48,6 +52,7 @@ type Table struct {
 	OrderBy     OrderBy           `koanf:"order_by" doc:"Which of a key's changes wins: the last by offset, the last by source position, or the greatest by a list of columns. Default: offset."`
 	PartitionBy []string          `koanf:"partition_by" doc:"Partition columns, fixed when the table is created."`
 	Columns     map[string]string `koanf:"columns" doc:"Declares or overrides the types of columns, by Delta's names, such as decimal(12,2)."`
+	SentAs      map[string]string `koanf:"sent_as" doc:"How records without a schema spell a declared column: s, ms, us or ns for a timestamp; base64, hex or text for a decimal or binary."`
 	Schema      string            `koanf:"schema" default:"evolve" enum:"evolve,fixed" doc:"Whether the table follows changes of the source's schema."`
 
 	Include  []string          `koanf:"include" doc:"Keep only these source columns."`
@@ -60,6 +65,7 @@ type Table struct {
 	Placeholder       string        `koanf:"placeholder" default:"__debezium_unavailable_value" doc:"The connector's unavailable.value.placeholder. A cell that holds it keeps its stored value."`
 	Absent            string        `koanf:"absent" default:"null" enum:"null,unchanged" doc:"What a field that is missing from a record of format rows means."`
 	MarkerRetention   time.Duration `koanf:"marker_retention" default:"7d" doc:"How long a delete is remembered, to hold off late changes under order_by."`
+	Truncates         string        `koanf:"truncates" default:"apply" enum:"apply,ignore" doc:"What a truncate of the source table does. To apply one, a table fed by several partitions keeps a _position column."`
 	OnError           string        `koanf:"on_error" default:"reject" enum:"reject,stop" doc:"What a bad record does: go to the table's rejects, or stop the table."`
 	MaxRejectShare    float64       `koanf:"max_reject_share" default:"0.5" doc:"The share of rejected records that stops the table anyway. 1 never stops it."`
 	WholeTransactions bool          `koanf:"whole_transactions" doc:"Cut commits only at the source's transaction boundaries."`
@@ -104,14 +110,11 @@ func (t Table) validate(r *report, path string) {
 	if t.Name == "" {
 		r.add(path+".name", "is required")
 	}
-	if t.TopicPattern != "" {
-		if _, err := regexp.Compile(t.TopicPattern); err != nil {
-			r.add(path+".topic_pattern", "%v", err)
-		}
-		if len(t.AllTopics()) > 0 {
-			r.add(path+".topic_pattern", "cannot be used with topic or topics")
-		}
+	if t.TopicPattern != "" && len(t.AllTopics()) > 0 {
+		r.add(path+".topic_pattern", "cannot be used with topic or topics")
 	}
+	t.validateName(r, path)
+	t.validateShaping(r, path)
 	if t.Key != nil && len(t.Key) == 0 {
 		r.add(path+".key", "name at least one column")
 	}
@@ -124,6 +127,41 @@ func (t Table) validate(r *report, path string) {
 	validateColumns(r, path+".key", t.Key)
 	validateColumns(r, path+".partition_by", t.PartitionBy)
 	validateColumns(r, path+".order_by", t.OrderBy.Columns)
+}
+
+var templateWord = regexp.MustCompile(`\{(\w+)\}`)
+
+func (t Table) validateName(r *report, path string) {
+	pattern, err := regexp.Compile(t.TopicPattern)
+	if err != nil {
+		r.add(path+".topic_pattern", "%v", err)
+		return
+	}
+	for _, match := range templateWord.FindAllStringSubmatch(t.Name, -1) {
+		word := match[1]
+		group, err := strconv.Atoi(word)
+		if err != nil {
+			group = pattern.SubexpIndex(word)
+		}
+		if !slices.Contains([]string{"topic", "database", "schema", "table"}, word) && (group < 1 || group > pattern.NumSubexp()) {
+			r.add(path+".name", "%s is not {topic}, {database}, {schema}, {table} or a group of topic_pattern", match[0])
+		}
+	}
+}
+
+func (t Table) validateShaping(r *report, path string) {
+	spellings := []string{"s", "ms", "us", "ns", "base64", "hex", "text"}
+	for _, column := range slices.Sorted(maps.Keys(t.SentAs)) {
+		if !slices.Contains(spellings, t.SentAs[column]) {
+			r.add(path+".sent_as."+column, "%q is not one of %s", t.SentAs[column], strings.Join(spellings, ", "))
+		}
+	}
+	if t.Absent == AbsentUnchanged && t.Format != FormatRows {
+		r.add(path+".absent", "unchanged is for format rows")
+	}
+	if t.OrderBy.Source && t.Format == FormatCanal {
+		r.add(path+".order_by", "Canal's records have no source position; order by columns")
+	}
 }
 
 func validateColumns(r *report, path string, columns []string) {

@@ -1,0 +1,123 @@
+package sink
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/sink/evolve"
+	"github.com/silt/silt/internal/sink/offsets"
+	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/internal/vec"
+)
+
+// unpositionedTxn holds the newest source time of a row stored without its
+// position. A truncate from after that time can still be placed.
+const unpositionedTxn = offsets.Prefix + "unpositioned"
+
+var (
+	positionField   = arrow.Field{Name: shape.Position, Type: arrow.BinaryTypes.Binary, Nullable: true}
+	generationField = arrow.Field{Name: shape.Generation, Type: arrow.PrimitiveTypes.Int64, Nullable: true}
+
+	// modeFields are the columns that each mode adds.
+	modeFields = map[string][]arrow.Field{
+		config.ModeSoftDelete: {{Name: shape.Deleted, Type: arrow.FixedWidthTypes.Boolean}, {Name: shape.DeletedAt, Type: types.Timestamp}},
+		config.ModeHistory: {{Name: shape.ValidFrom, Type: types.Timestamp}, {Name: shape.ValidTo, Type: types.Timestamp},
+			{Name: shape.Current, Type: arrow.FixedWidthTypes.Boolean}},
+		config.ModeAppend: {{Name: shape.Op, Type: arrow.BinaryTypes.String}, {Name: shape.Time, Type: types.Timestamp},
+			{Name: shape.Partition, Type: arrow.PrimitiveTypes.Int32}, {Name: shape.Offset, Type: arrow.PrimitiveTypes.Int64},
+			{Name: shape.Unchanged, Type: arrow.ListOf(arrow.BinaryTypes.String)}},
+	}
+)
+
+// conform gives each chunk exactly the table's columns, silt's own among them.
+func (a *attempt) conform() error {
+	schema := a.tx.Snapshot().Schema
+	conformer := evolve.To(schema, a.shaper.Own)
+	positioned, generation := types.Find(schema, shape.Position) >= 0, generation(a.tx.Snapshot())
+	var required []int
+	for i, f := range schema.Fields() {
+		if !f.Nullable && !a.shaper.Own(f.Name) {
+			required = append(required, i)
+		}
+	}
+	for i, c := range a.chunks {
+		if positioned && c.Sources != nil {
+			c.Rows = with(c.Rows, []arrow.Field{positionField}, positions(c.Sources))
+		}
+		if generation != 0 {
+			c.Rows = with(c.Rows, []arrow.Field{generationField}, vec.FromValues(generationField.Type, slices.Repeat([]int64{generation}, len(c.Ops))))
+		}
+		if a.config.Mode == config.ModeAppend {
+			c.Rows = with(c.Rows, modeFields[config.ModeAppend], logColumns(c)...)
+		}
+		var err error
+		if a.chunks[i], err = conformer.Chunk(c); err != nil {
+			return err
+		}
+		if err := checkRequired(a.chunks[i], required); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func with(rows arrow.RecordBatch, fields []arrow.Field, columns ...arrow.Array) arrow.RecordBatch {
+	schema := arrow.NewSchema(append(rows.Schema().Fields(), fields...), nil)
+	return array.NewRecordBatch(schema, slices.Concat(rows.Columns(), columns), rows.NumRows())
+}
+
+func positions(sources []change.Source) arrow.Array {
+	b := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary)
+	b.Reserve(len(sources))
+	b.ReserveData(len(sources) * len(sources[0].Position))
+	for i := range sources {
+		if position := sources[i].Position; position != nil {
+			b.Append(position)
+		} else {
+			b.AppendNull()
+		}
+	}
+	return b.NewArray()
+}
+
+// checkRequired names the first record that has a NULL in a NOT NULL column.
+func checkRequired(c *shape.Chunk, required []int) error {
+	for _, column := range required {
+		values := c.Rows.Column(column)
+		for row := 0; values.NullN() > 0 && row < values.Len(); row++ {
+			if op := c.Ops[row]; values.IsValid(row) || op.Removes() || op == change.Truncate {
+				continue
+			}
+			if _, partial := slices.BinarySearchFunc(c.Partials, row, func(p shape.Partial, row int) int { return p.Row - row }); !partial {
+				return c.Fail(row, fmt.Errorf("column %q is NULL, and the table declares it NOT NULL; drop the constraint, "+
+					"or leave such rows out with `filter`", c.Rows.ColumnName(column)))
+			}
+		}
+	}
+	return nil
+}
+
+func (a *attempt) noteUnpositioned() {
+	if !a.mayTruncate() {
+		return
+	}
+	positioned := types.Find(a.tx.Snapshot().Schema, shape.Position) >= 0
+	newest := a.txns[unpositionedTxn]
+	for _, c := range a.chunks {
+		for row := range c.Sources {
+			if s := &c.Sources[row]; s.Time > newest && (!positioned || s.Position == nil) && !c.Ops[row].Removes() {
+				newest = s.Time
+			}
+		}
+	}
+	if newest != a.txns[unpositionedTxn] {
+		a.tx.SetTxn(unpositionedTxn, newest)
+	}
+}

@@ -1,0 +1,264 @@
+package sink
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/decode"
+	"github.com/silt/silt/internal/sink/evolve"
+	"github.com/silt/silt/internal/sink/resolve"
+	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/store"
+)
+
+// The table properties that a Sink keeps.
+const (
+	modeProperty    = "silt.mode"
+	adoptedProperty = "silt.adopted" // the table was there before the stream
+	// provisionalProperty is set until the table has seen a whole row, which is
+	// when `schema: fixed` takes hold.
+	provisionalProperty = "silt.provisional"
+	untypedProperty     = "silt.untyped" // under `schema: fixed`: see evolve.Schema.Untyped
+
+	txnRetentionProperty = "delta.setTransactionRetentionDuration"
+)
+
+// tableKey returns the columns that identify a source row in the table, if it says.
+func tableKey(m store.Metadata) []string {
+	for _, x := range txn.Indexes(m) {
+		if x.Name == resolve.CurrentIndex(nil).Name && len(x.Columns) > 1 {
+			return x.Columns[:len(x.Columns)-1]
+		}
+	}
+	return txn.Key(m)
+}
+
+// checkDefinition refuses a table that the configuration does not describe.
+func (s *Sink) checkDefinition(t *store.Snapshot) error {
+	if t.Schema == nil {
+		return nil
+	}
+	if err := t.Writable(); err != nil {
+		return err
+	}
+	const remedy = "; put the setting back, or load a new table"
+	m, mode := renamed(t.Metadata, s.shaper.Renamed(t.Schema)), s.config.Mode
+	stored, ours := m.Properties[modeProperty]
+	key, partitions := tableKey(m), s.shaper.Names(s.config.PartitionBy)
+	switch {
+	case ours && stored != mode:
+		return fmt.Errorf("the table has mode %s, and the configuration says %s%s", stored, mode, remedy)
+	case len(key) > 0 && len(s.shaper.Key()) > 0 && !shape.SameColumns(key, s.shaper.Key()):
+		return fmt.Errorf("the table's key is %q, and the configuration says %q%s", key, s.shaper.Key(), remedy)
+	case len(partitions) > 0 && !isPlaceholder(m) && !slices.EqualFunc(partitions, m.PartitionBy, strings.EqualFold):
+		return fmt.Errorf("the table is partitioned by %q, and partition_by says %q%s", m.PartitionBy, partitions, remedy)
+	case len(txn.Key(m)) > 0 && (mode == config.ModeAppend || mode == config.ModeHistory):
+		return fmt.Errorf("the table has the primary key %q, so it cannot hold the several rows for a key that mode %s writes", key, mode)
+	case m.Properties[txnRetentionProperty] != "":
+		return fmt.Errorf("the table sets %s, which lets other engines drop the offsets of a quiet partition; unset it", txnRetentionProperty)
+	}
+	for _, f := range append([]arrow.Field{positionField, generationField}, modeFields[mode]...) {
+		i := types.Find(m.Schema, f.Name)
+		if i >= 0 && !types.Equal(m.Schema.Field(i).Type, f.Type) {
+			return fmt.Errorf("the table's column %s is %s, and silt keeps that name for a %s", f.Name, types.Name(m.Schema.Field(i).Type), types.Name(f.Type))
+		}
+		if i < 0 && len(t.Files()) > 0 && (f.Name == shape.Deleted || f.Name == shape.Current) {
+			return fmt.Errorf("the table has rows but no column %s, which mode %s needs; load a new table", f.Name, mode)
+		}
+	}
+	return nil
+}
+
+// placeholder describes a table that exists only to hold offsets. Delta wants a column.
+func (s *Sink) placeholder() store.Metadata {
+	m := store.Metadata{Schema: arrow.NewSchema([]arrow.Field{generationField}, nil), Properties: map[string]string{provisionalProperty: "true"}}
+	s.setOptions(m.Properties)
+	return m
+}
+
+func isPlaceholder(m store.Metadata) bool {
+	return m.Schema == nil || m.Schema.NumFields() == 1 && m.Schema.Field(0).Name == shape.Generation
+}
+
+// setOptions puts the configured table options among properties. Those of an
+// adopted table are its owner's, so the defaults leave them alone.
+func (s *Sink) setOptions(properties map[string]string) {
+	properties[modeProperty] = s.config.Mode
+	adopted := properties[adoptedProperty] != ""
+	vectors := s.config.DeletionVectors == nil || *s.config.DeletionVectors
+	if !adopted || !vectors || properties[store.DeletionVectorsProperty] == "" {
+		properties[store.DeletionVectorsProperty] = strconv.FormatBool(vectors)
+	}
+	if s.config.EraseAfter > 0 {
+		properties[store.EraseProperty] = store.Interval(s.config.EraseAfter)
+	} else if !adopted {
+		delete(properties, store.EraseProperty)
+	}
+	for name, on := range map[string]bool{store.ChangeFeedProperty: s.config.ChangeDataFeed, store.LockProperty: s.config.Lock} {
+		if on {
+			properties[name] = "true"
+		} else if !adopted {
+			delete(properties, name)
+		}
+	}
+}
+
+// define creates, adopts or evolves the table for a.chunks. It returns false if
+// they hold too little to create it from.
+func (a *attempt) define(ctx context.Context) (bool, error) {
+	old := a.tx.Snapshot().Metadata
+	m := store.Metadata{PartitionBy: old.PartitionBy, Properties: map[string]string{}}
+	maps.Copy(m.Properties, old.Properties)
+	if old.Schema == nil {
+		m.Properties[provisionalProperty] = "true"
+	} else if m.Properties[modeProperty] == "" {
+		m.Properties[adoptedProperty] = "true"
+	}
+	a.setOptions(m.Properties)
+	schema, err := a.evolve(old.Schema, m.Properties)
+	if err != nil {
+		return false, err
+	}
+	if isPlaceholder(old) || len(a.key) == 0 && a.config.Mode != config.ModeAppend {
+		if ready, err := a.lay(schema, &m); !ready || err != nil {
+			// An existing table still takes the offsets, if the batch holds nothing else.
+			return old.Schema != nil && len(a.chunks) == 0, err
+		}
+	}
+	a.addOwnColumns(schema, m.Properties)
+	var changed bool
+	m.Schema, changed = schema.Arrow()
+	m = a.withKey(m)
+	if !changed && maps.Equal(m.Properties, old.Properties) {
+		return true, nil
+	}
+	if err := a.checkOrder(m.Schema); err != nil {
+		return false, err
+	}
+	return true, a.tx.SetMetadata(ctx, m)
+}
+
+// evolve returns the table's schema with room for the chunks' columns.
+func (a *attempt) evolve(table *arrow.Schema, properties map[string]string) (*evolve.Schema, error) {
+	fixed := a.config.Schema == config.SchemaFixed
+	schema := evolve.From(table)
+	schema.Fixed = fixed && properties[provisionalProperty] == ""
+	_ = json.Unmarshal([]byte(properties[untypedProperty]), &schema.Untyped) // none if it is missing
+	for _, c := range a.chunks {
+		for i, f := range c.Rows.Schema().Fields() {
+			if err := schema.Admit(f); err != nil {
+				return nil, c.Fail(firstValue(c.Rows.Column(i), f), err)
+			}
+		}
+		if !c.HasRows() {
+			continue
+		}
+		for _, name := range a.shaper.Names(a.config.OrderBy.Columns) {
+			if !schema.Has(name) && !schema.IsUntyped(name) && a.shaper.Declared(name) == nil {
+				return nil, c.Fail(0, fmt.Errorf("order_by: there is no column %q; if only some records have it, declare it in `columns`", name))
+			}
+		}
+		schema.Fixed = fixed
+		delete(properties, provisionalProperty)
+	}
+	if known, _ := schema.Arrow(); known != nil && a.shaper.Evaluates() {
+		for _, f := range a.shaper.Types(known) {
+			if !schema.Fixed || schema.IsUntyped(f.Name) {
+				schema.Add(f)
+			}
+		}
+	}
+	if delete(properties, untypedProperty); fixed && len(schema.Untyped) > 0 {
+		text, _ := json.Marshal(schema.Untyped) // strings always encode
+		properties[untypedProperty] = string(text)
+	}
+	return schema, nil
+}
+
+// firstValue returns the row that gave a column its type.
+func firstValue(values arrow.Array, f arrow.Field) int {
+	for row := 0; f.Metadata.FindKey(decode.InferredKey) >= 0 && row < values.Len(); row++ {
+		if values.IsValid(row) {
+			return row
+		}
+	}
+	return 0
+}
+
+// lay fixes the partitioning of a new table, if its columns are known by now.
+func (a *attempt) lay(schema *evolve.Schema, m *store.Metadata) (ready bool, _ error) {
+	if len(a.chunks) == 0 || len(a.key) == 0 && a.config.Mode != config.ModeAppend {
+		return false, nil
+	}
+	first := slices.IndexFunc(a.chunks, (*shape.Chunk).HasRows)
+	partitions := a.shaper.Names(a.config.PartitionBy)
+	for _, name := range slices.Concat(a.key, partitions) {
+		switch dt := a.shaper.Declared(name); {
+		case schema.Has(name) || a.shaper.Own(name):
+		case dt != nil:
+			schema.Add(arrow.Field{Name: name, Type: dt})
+		case first < 0:
+			return false, nil
+		case schema.IsUntyped(name):
+			schema.Add(arrow.Field{Name: name, Type: arrow.BinaryTypes.String})
+		default:
+			return false, a.chunks[first].Fail(0, fmt.Errorf("partition_by: there is no column %q; if only some records have it, declare it in `columns`", name))
+		}
+	}
+	a.addOwnColumns(schema, m.Properties)
+	if known, _ := schema.Arrow(); known != nil {
+		m.PartitionBy = spelt(known, partitions)
+	}
+	return schema.Len() > 0, nil
+}
+
+// spelt returns names in the letter case of schema.
+func spelt(schema *arrow.Schema, names []string) []string {
+	names = slices.Clone(names)
+	for i, name := range names {
+		if at := types.Find(schema, name); at >= 0 {
+			names[i] = schema.Field(at).Name
+		}
+	}
+	return names
+}
+
+func (a *attempt) addOwnColumns(schema *evolve.Schema, properties map[string]string) {
+	for _, f := range modeFields[a.config.Mode] {
+		schema.Add(f)
+	}
+	// Unasked, the column joins only a table whose schema is silt's to change.
+	free := properties[adoptedProperty] == "" && (a.config.Schema != config.SchemaFixed || len(a.tx.Files()) == 0)
+	if a.config.OrderBy.Source && a.config.Mode != config.ModeAppend || a.mayTruncate() && a.manyPartitions && free {
+		schema.Add(positionField)
+	}
+}
+
+func (a *attempt) withKey(m store.Metadata) store.Metadata {
+	switch {
+	case len(a.key) == 0 || len(tableKey(m)) > 0:
+		return m
+	case a.config.Mode == config.ModeHistory:
+		return txn.WithIndexes(m, append(txn.Indexes(m), resolve.CurrentIndex(spelt(m.Schema, a.key))))
+	}
+	return txn.WithKey(m, spelt(m.Schema, a.key))
+}
+
+func (a *attempt) checkOrder(schema *arrow.Schema) error {
+	for _, name := range a.shaper.Names(a.config.OrderBy.Columns) {
+		if i := types.Find(schema, name); i >= 0 && !resolve.Orders(schema.Field(i).Type) {
+			return fmt.Errorf("order_by: column %q is %s, which has no order", name, types.Name(schema.Field(i).Type))
+		}
+	}
+	return nil
+}

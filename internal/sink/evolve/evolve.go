@@ -1,0 +1,138 @@
+// Package evolve decides how a table's schema follows its source's, and casts
+// chunks to the result. It does no I/O.
+package evolve
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/decode"
+	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/internal/vec"
+)
+
+// A Schema is a table's schema as it grows.
+type Schema struct {
+	// Fixed refuses every change but giving a type to an Untyped column.
+	Fixed bool
+	// Untyped names the columns that have held only nulls of no known type. Delta
+	// has no such type, so they stay out of the table until a value comes.
+	Untyped []string
+
+	fields  []arrow.Field
+	byName  map[string]int
+	changed bool
+	base    *arrow.Schema
+}
+
+// From starts from a table's schema, or from nil.
+func From(table *arrow.Schema) *Schema {
+	s := &Schema{byName: map[string]int{}, base: table}
+	if table != nil {
+		s.fields = table.Fields()
+	}
+	for i, f := range s.fields {
+		s.byName[strings.ToLower(f.Name)] = i
+	}
+	return s
+}
+
+// Arrow returns the schema as it stands, and whether it differs from the table's.
+// It is nil while there is neither a table nor a column.
+func (s *Schema) Arrow() (*arrow.Schema, bool) {
+	if !s.changed {
+		return s.base, false
+	}
+	return arrow.NewSchema(s.fields, nil), true
+}
+
+// Len returns the number of columns.
+func (s *Schema) Len() int { return len(s.fields) }
+
+// Has reports whether there is a column of that name.
+func (s *Schema) Has(name string) bool {
+	_, ok := s.byName[strings.ToLower(name)]
+	return ok
+}
+
+// IsUntyped reports whether name is among Untyped.
+func (s *Schema) IsUntyped(name string) bool {
+	return slices.ContainsFunc(s.Untyped, func(n string) bool { return strings.EqualFold(n, name) })
+}
+
+// Add appends a column unless there is one of its name, whether or not the schema is Fixed.
+func (s *Schema) Add(f arrow.Field) {
+	if s.Has(f.Name) || f.Type.ID() == arrow.NULL {
+		return
+	}
+	added := arrow.Field{Name: f.Name, Type: f.Type, Nullable: true}
+	if source, ok := f.Metadata.GetValue(shape.SourceKey); ok {
+		added.Metadata = arrow.NewMetadata([]string{shape.SourceKey}, []string{source})
+	}
+	s.byName[strings.ToLower(f.Name)] = len(s.fields)
+	s.fields, s.changed = append(s.fields, added), true
+	s.Untyped = slices.DeleteFunc(s.Untyped, func(n string) bool { return strings.EqualFold(n, f.Name) })
+}
+
+// Admit makes room for a column that a chunk brings, or says why there is none.
+func (s *Schema) Admit(f arrow.Field) error {
+	i, ok := s.byName[strings.ToLower(f.Name)]
+	if !ok {
+		return s.admitNew(f)
+	}
+	have := s.fields[i]
+	if a, b := sourceName(have), sourceName(f); !strings.EqualFold(a, b) && f.Metadata.FindKey(shape.SourceKey)+have.Metadata.FindKey(shape.SourceKey) > -2 {
+		return fmt.Errorf("columns %q and %q would both be %q in the table; rename or exclude one", a, b, have.Name)
+	}
+	wide, ok := wider(have.Type, f)
+	switch {
+	case !ok:
+		return fmt.Errorf("column %q is %s in the table and %s in the record, and neither holds the other. "+
+			"To convert the new values, declare `columns: {%[1]s: %[4]q}`; to keep them in a column of their own, "+
+			"declare `rename: {%[1]s: %[1]s_2}`; or exclude the column", have.Name, types.Name(have.Type), types.Name(f.Type), types.Name(have.Type))
+	case types.Equal(wide, have.Type):
+		return nil
+	case s.Fixed:
+		return fmt.Errorf("column %q is %s in the table and %s in the record, and `schema: fixed` refuses the change. "+
+			"Declare `columns: {%[1]s: %[4]q}`, or use `schema: evolve`", have.Name, types.Name(have.Type), types.Name(f.Type), types.Name(have.Type))
+	}
+	s.fields[i].Type, s.changed = wide, true
+	return nil
+}
+
+func (s *Schema) admitNew(f arrow.Field) error {
+	untyped := s.IsUntyped(f.Name)
+	switch {
+	case f.Type.ID() == arrow.NULL:
+		if !untyped && !s.Fixed {
+			s.Untyped = append(s.Untyped, f.Name)
+		}
+	case s.Fixed && !untyped:
+		return fmt.Errorf("the record has a new column %q (%s), and `schema: fixed` refuses it. "+
+			"Exclude the column, or use `schema: evolve`", f.Name, types.Name(f.Type))
+	default:
+		s.Add(f)
+	}
+	return nil
+}
+
+func sourceName(f arrow.Field) string {
+	if name, ok := f.Metadata.GetValue(shape.SourceKey); ok {
+		return name
+	}
+	return f.Name
+}
+
+// wider is vec.Wider, but lets a long be a double where that was only a guess
+// from 1 before 1.5. Values that are not exact as doubles then fail the cast.
+func wider(have arrow.DataType, f arrow.Field) (arrow.DataType, bool) {
+	a, b := have.ID(), f.Type.ID()
+	if f.Metadata.FindKey(decode.InferredKey) >= 0 && (a == arrow.INT64 && b == arrow.FLOAT64 || a == arrow.FLOAT64 && b == arrow.INT64) {
+		return arrow.PrimitiveTypes.Float64, true
+	}
+	return vec.Wider(have, f.Type)
+}

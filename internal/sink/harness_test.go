@@ -1,0 +1,280 @@
+package sink_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/silt/silt/batcher"
+	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/decode"
+	"github.com/silt/silt/internal/sink"
+	"github.com/silt/silt/internal/sink/offsets"
+	"github.com/silt/silt/internal/sink/rejects"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/internal/vec"
+)
+
+const (
+	topic       = "shop.items"
+	unavailable = `"` + decode.DefaultPlaceholder + `"`
+)
+
+// A world is a table, the records that feed it, and a sink between them.
+type world struct {
+	t      testing.TB
+	ctx    context.Context
+	config config.Table
+	bucket bucket.Bucket
+	sink   *sink.Sink
+	log    []change.Record // in order of arrival
+	// partitions is what the sink is told, if not 0.
+	partitions int
+}
+
+// tableConfig reads a table's settings, given in YAML's flow style.
+func tableConfig(t testing.TB, settings string) config.Table {
+	t.Helper()
+	if !strings.Contains(settings, "topics:") {
+		settings = "topic: " + topic + ", " + settings
+	}
+	path := filepath.Join(t.TempDir(), "silt.yaml")
+	must(t, os.WriteFile(path, []byte("warehouse: lake\ntables: [{name: items, "+settings+"}]"), 0o600))
+	cfg, err := config.Load(path)
+	must(t, err)
+	return cfg.Tables[0]
+}
+
+func newWorld(t testing.TB, settings string) *world {
+	return &world{t: t, ctx: t.Context(), config: tableConfig(t, settings), bucket: bucket.NewMemory()}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t testing.TB, err error, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if err == nil || !strings.Contains(err.Error(), word) {
+			t.Fatalf("got error %v, want one with %q", err, word)
+		}
+	}
+}
+
+// open starts a new sink, as after a crash.
+func (w *world) open() (err error) {
+	w.sink, err = sink.Open(w.ctx, sink.Options{Config: w.config, Table: w.bucket, Rejects: bucket.Sub(w.bucket, "_silt/rejects")})
+	if err == nil {
+		w.sink.SetPartitions(w.partitions)
+	}
+	return err
+}
+
+func (w *world) reconfigure(settings string) {
+	w.t.Helper()
+	w.config = tableConfig(w.t, settings)
+	must(w.t, w.open())
+}
+
+func streamOf(r change.Record) change.Stream {
+	return change.Stream{Topic: r.Topic, TopicID: "id", Partition: r.Partition}
+}
+
+// send appends records to their partitions.
+func (w *world) send(records ...change.Record) {
+	next := map[change.Stream]int64{}
+	for _, r := range w.log {
+		next[streamOf(r)] = r.Offset + 1
+	}
+	for _, r := range records {
+		r.Offset, r.Epoch, r.Timestamp = next[streamOf(r)], 3, 1_750_000_000_000
+		next[streamOf(r)]++
+		w.log = append(w.log, r)
+	}
+}
+
+// next decodes up to n unread records, or returns nil if there are none.
+func (w *world) next(n int) (*batcher.Batch, error) {
+	if w.sink == nil {
+		if err := w.open(); err != nil {
+			return nil, err
+		}
+	}
+	at, err := w.sink.Positions(w.ctx)
+	if err != nil {
+		return nil, err
+	}
+	decoder, err := decode.New(w.sink.DecodeOptions())
+	must(w.t, err)
+	unread := slices.DeleteFunc(slices.Clone(w.log), func(r change.Record) bool { return r.Offset < at[streamOf(r)].Next })
+	b := batcher.New(batcher.Limits{})
+	for unread = unread[:min(n, len(unread))]; len(unread) > 0; {
+		stream := streamOf(unread[0])
+		end := slices.IndexFunc(unread, func(r change.Record) bool { return streamOf(r) != stream })
+		if end < 0 {
+			end = len(unread)
+		}
+		from, _ := offsets.Of(at, stream)
+		at[stream] = change.Position{Next: unread[end-1].Offset + 1, Epoch: unread[end-1].Epoch}
+		segment := change.Segment{Span: change.Span{Stream: stream, From: from.Next, To: at[stream]}}
+		segment.Chunks, segment.Rejects, err = decoder.Decode(w.ctx, unread[:end])
+		must(w.t, err)
+		b.Add(noon, w.sink.Screen(segment, unread[:end]))
+		unread = unread[end:]
+	}
+	return b.Cut(), nil
+}
+
+// step applies up to n records as one batch.
+func (w *world) step(n int) (done bool, _ error) {
+	batch, err := w.next(n)
+	if batch == nil {
+		return err == nil, err
+	}
+	_, err = w.sink.Apply(w.ctx, batch)
+	return false, err
+}
+
+// run applies what is unread in batches of n, and restarts the sink after each if asked to.
+func (w *world) run(n int, restart bool) error {
+	for {
+		done, err := w.step(n)
+		if done || err != nil {
+			return err
+		}
+		// Until there is a table, a restart reads the same records again.
+		if restart && w.sink.Table().Store().Snapshot().Schema != nil {
+			w.sink = nil
+		}
+	}
+}
+
+// load sends records and applies them as one batch.
+func (w *world) load(records ...change.Record) {
+	w.t.Helper()
+	must(w.t, w.try(records...))
+}
+
+func (w *world) try(records ...change.Record) error {
+	w.send(records...)
+	return w.run(len(w.log), false)
+}
+
+// rows returns the table's rows as sorted text, of the named columns, or else of
+// the source's in order of name.
+func (w *world) rows(columns ...string) (rows []string) {
+	w.t.Helper()
+	must(w.t, w.sink.Table().View(w.ctx, txn.Latest, func(tx *txn.Tx) error {
+		if len(columns) == 0 && tx.Snapshot().Schema != nil {
+			for _, f := range tx.Snapshot().Schema.Fields() {
+				if !strings.HasPrefix(f.Name, "_") {
+					columns = append(columns, f.Name)
+				}
+			}
+			slices.Sort(columns)
+		}
+		for file := range tx.Files() {
+			for part, err := range tx.Scan(w.ctx, file, columns) {
+				must(w.t, err)
+				for row := range part.Addrs {
+					var cells []string
+					for i, column := range part.Batch.Columns() {
+						cells = append(cells, columns[i]+"="+vec.Format(column, row))
+					}
+					rows = append(rows, strings.Join(cells, " "))
+				}
+			}
+		}
+		return nil
+	}))
+	slices.Sort(rows)
+	return rows
+}
+
+func same(t testing.TB, what string, got, want []string) {
+	t.Helper()
+	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got)), cmpopts.EquateEmpty()); diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func (w *world) want(rows ...string) {
+	w.t.Helper()
+	same(w.t, "rows", w.rows(), rows)
+}
+
+func (w *world) typeOf(column string) string {
+	schema := w.sink.Table().Store().Snapshot().Schema
+	if i := types.Find(schema, column); i >= 0 {
+		return types.Name(schema.Field(i).Type)
+	}
+	return "missing"
+}
+
+func (w *world) entries() (all []rejects.Entry) {
+	w.t.Helper()
+	table, err := w.sink.Rejects(w.ctx)
+	must(w.t, err)
+	must(w.t, rejects.Each(w.ctx, table, func(page []rejects.Entry) error {
+		all = append(all, page...)
+		return nil
+	}))
+	return all
+}
+
+// rejected returns the rejects as partition@offset.
+func (w *world) rejected() (places []string) {
+	for _, e := range w.entries() {
+		places = append(places, fmt.Sprintf("%d@%d", e.Stream.Partition, e.Record.Offset))
+	}
+	return places
+}
+
+// A scenario has one outcome, however its records are batched.
+type scenario struct {
+	name, settings string
+	records        []change.Record
+	columns        string // to compare; the source's if empty
+	rows           []string
+	types          map[string]string
+	rejected       []string
+	stops          []string // words of the error
+}
+
+func runScenarios(t *testing.T, scenarios []scenario) {
+	for _, s := range scenarios {
+		for way, size := range map[string]int{"whole": len(s.records), "in pairs": 2, "restarts": 1} {
+			t.Run(s.name+"/"+way, func(t *testing.T) {
+				w := newWorld(t, s.settings)
+				w.send(s.records...)
+				if err := w.run(size, size == 1); s.stops == nil {
+					must(t, err)
+				} else if wantError(t, err, s.stops...); errors.Is(err, sink.ErrFenced) {
+					t.Fatalf("%v is a fence, which would be retried", err)
+				}
+				same(t, "rows", w.rows(strings.Fields(s.columns)...), s.rows)
+				same(t, "rejects", w.rejected(), s.rejected)
+				for column, want := range s.types {
+					if got := w.typeOf(column); got != want {
+						t.Errorf("column %s is %s, want %s", column, got, want)
+					}
+				}
+			})
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package sink
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/keys"
+	"github.com/silt/silt/internal/sink/marker"
+	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/internal/vec"
+)
+
+// opNames are the values of an append table's _op.
+var opNames = [...]string{change.Insert: "insert", change.Update: "update", change.Snapshot: "snapshot",
+	change.Delete: "delete", change.Tombstone: "delete", change.Truncate: "truncate"}
+
+// dropUnlogged leaves out of an append table the rows outside its filter, and
+// each tombstone that only repeats a delete.
+func (a *attempt) dropUnlogged() error {
+	var kept []*shape.Chunk
+	for _, c := range a.chunks {
+		if !slices.ContainsFunc(c.Ops, func(op change.Op) bool { return op == shape.Filtered || op.Removes() }) {
+			kept = append(kept, c)
+			continue
+		}
+		var set *keys.Set
+		if len(c.Key) > 0 {
+			var err error
+			if set, err = shape.Keys(c.Rows, c.Key); err != nil {
+				return c.Fail(0, err)
+			}
+		}
+		if rest := c.Without(func(row int) bool { return a.unlogged(c.Ops[row], set, row) }); rest != nil {
+			kept = append(kept, rest)
+		}
+	}
+	a.chunks = kept
+	return nil
+}
+
+func (a *attempt) unlogged(op change.Op, set *keys.Set, row int) bool {
+	switch {
+	case !op.Removes():
+		return op == shape.Filtered
+	case set == nil:
+		return op == change.Tombstone // it names no row
+	case op == change.Delete:
+		if a.proofs == nil { // a replayed delete's tombstone has come and gone
+			a.edit.Put(marker.Echo, set.Bytes(row), nil, a.keep(a.config.MarkerRetention))
+		}
+		return false
+	}
+	key := set.Bytes(row)
+	_, repeats := a.edit.Get(marker.Echo, key)
+	a.edit.Delete(marker.Echo, key)
+	return repeats
+}
+
+// logColumns returns the columns that an append table adds to a chunk.
+func logColumns(c *shape.Chunk) []arrow.Array {
+	n := len(c.Ops)
+	ops, times := array.NewStringBuilder(memory.DefaultAllocator), make([]int64, n)
+	ops.Reserve(n)
+	for row, op := range c.Ops {
+		ops.Append(opNames[op])
+		times[row] = c.Source(row).Time
+	}
+	unchanged := array.NewListBuilder(memory.DefaultAllocator, arrow.BinaryTypes.String)
+	for _, p := range c.Partials {
+		unchanged.AppendNulls(p.Row - unchanged.Len())
+		unchanged.Append(len(p.Columns) > 0)
+		for _, column := range p.Columns {
+			unchanged.ValueBuilder().(*array.StringBuilder).Append(c.Rows.ColumnName(column))
+		}
+	}
+	unchanged.AppendNulls(n - unchanged.Len())
+	return []arrow.Array{ops.NewArray(), vec.FromValues(types.Timestamp, times),
+		vec.FromValues(arrow.PrimitiveTypes.Int32, slices.Repeat([]int32{c.Stream.Partition}, n)),
+		vec.FromValues(arrow.PrimitiveTypes.Int64, c.Offsets), unchanged.NewArray()}
+}
+
+func (a *attempt) appendLog(ctx context.Context) error {
+	for _, c := range a.chunks {
+		if err := a.tx.Append(ctx, c.Rows, nil); err != nil {
+			return err
+		}
+		a.result.Inserted += c.Rows.NumRows()
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+// Package rejects keeps the records that a table could not apply, in a Delta
+// table of their own. docs/formats/rejects.md describes it.
+package rejects
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/keys"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/vec"
+	"github.com/silt/silt/store"
+)
+
+const (
+	versionProperty = "silt.rejects.version"
+	version         = "1"
+
+	// page is how many entries are read at once.
+	page = 1024
+)
+
+// An Entry is one rejected record.
+type Entry struct {
+	Stream change.Stream
+	change.Reject
+	At time.Time // when it was rejected
+}
+
+// Write adds entries to the table, creating it if need be. An entry replaces any
+// other for the same record, so writing a batch's rejects twice leaves them once.
+func Write(ctx context.Context, table *txn.Table, entries []Entry) error {
+	rows, set, err := distinct(entries)
+	if err != nil {
+		return err
+	}
+	_, err = table.Update(ctx, func(tx *txn.Tx) error {
+		if tx.Snapshot().Schema == nil {
+			// Without deletion vectors every reader takes the table, and removal is physical.
+			m := store.Metadata{Schema: schema, Properties: map[string]string{versionProperty: version, store.DeletionVectorsProperty: "false"}}
+			if err := tx.SetMetadata(ctx, txn.WithKey(m, keyNames)); err != nil {
+				return err
+			}
+		}
+		if err := remove(ctx, tx, set); err != nil {
+			return err
+		}
+		tx.Describe("REJECT", nil, map[string]string{"numOutputRows": fmt.Sprint(rows.NumRows())})
+		return tx.Append(ctx, rows, nil)
+	})
+	return err
+}
+
+// Remove deletes the entries for the given entries' records.
+func Remove(ctx context.Context, table *txn.Table, entries []Entry) error {
+	_, set, err := distinct(entries)
+	if err != nil || len(entries) == 0 {
+		return err
+	}
+	_, err = table.Update(ctx, func(tx *txn.Tx) error {
+		tx.Describe("DELETE", nil, nil)
+		return remove(ctx, tx, set)
+	})
+	return err
+}
+
+// distinct returns the rows and keys of entries, the last for each record.
+func distinct(entries []Entry) (arrow.RecordBatch, *keys.Set, error) {
+	rows := encode(entries)
+	set, err := keys.Of(rows.Columns()[:len(keyNames)]...)
+	if err != nil {
+		return nil, nil, err
+	}
+	keep := slices.Repeat([]bool{true}, set.Len())
+	for _, earlier := range keys.NewTable(set).Earlier {
+		if earlier >= 0 {
+			keep[earlier] = false
+		}
+	}
+	rows = vec.Filter(rows, keep)
+	set, err = keys.Of(rows.Columns()[:len(keyNames)]...)
+	return rows, set, err
+}
+
+func remove(ctx context.Context, tx *txn.Tx, set *keys.Set) error {
+	if err := check(tx.Snapshot()); err != nil || len(tx.Files()) == 0 {
+		return err
+	}
+	hits, err := tx.Probe(ctx, keyNames, set)
+	tx.Remove(hits.Addrs, false)
+	return err
+}
+
+func check(s *store.Snapshot) error {
+	if v := s.Properties[versionProperty]; s.Schema != nil && v != version {
+		return fmt.Errorf("the table of rejects has version %q, and this silt knows %s: upgrade", v, version)
+	}
+	return nil
+}
+
+// Erase deletes the entries that were rejected before the given time, and
+// returns their number. Their files are gone after the table's next vacuum.
+func Erase(ctx context.Context, table *txn.Table, before time.Time) (n int, _ error) {
+	_, err := table.Update(ctx, func(tx *txn.Tx) error {
+		var addrs []txn.Addr
+		for i, file := range tx.Files() {
+			if least, ok := tx.Snapshot().Bounds(file, atName).Min.(*array.Timestamp); ok && int64(least.Value(0)) >= before.UnixMicro() {
+				continue
+			}
+			for rows, err := range tx.Scan(ctx, i, []string{atName}) {
+				if err != nil {
+					return err
+				}
+				for row, at := range rows.Batch.Column(0).(*array.Timestamp).TimestampValues() {
+					if int64(at) < before.UnixMicro() {
+						addrs = append(addrs, rows.Addrs[row])
+					}
+				}
+			}
+		}
+		n = len(addrs)
+		tx.Remove(addrs, false)
+		tx.Describe("DELETE", nil, nil)
+		return check(tx.Snapshot())
+	})
+	return n, err
+}
+
+// Each calls visit with all the entries, a page at a time, by stream and offset.
+// visit may change the table.
+func Each(ctx context.Context, table *txn.Table, visit func([]Entry) error) error {
+	return table.View(ctx, txn.Latest, func(tx *txn.Tx) error {
+		addrs, err := sorted(ctx, tx)
+		if err != nil {
+			return err
+		}
+		for part := range slices.Chunk(addrs, page) {
+			rows, err := tx.Take(ctx, part, columnNames)
+			if err != nil {
+				return err
+			}
+			if err := visit(decode(rows)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func sorted(ctx context.Context, tx *txn.Tx) ([]txn.Addr, error) {
+	if err := check(tx.Snapshot()); err != nil {
+		return nil, err
+	}
+	type place struct {
+		stream change.Stream
+		offset int64
+		addr   txn.Addr
+	}
+	var places []place
+	for file := range tx.Files() {
+		for rows, err := range tx.Scan(ctx, file, keyNames) {
+			if err != nil {
+				return nil, err
+			}
+			for row, addr := range rows.Addrs {
+				stream, offset := decodePlace(rows.Batch, row)
+				places = append(places, place{stream, offset, addr})
+			}
+		}
+	}
+	slices.SortFunc(places, func(a, b place) int {
+		return cmp.Or(cmp.Compare(a.stream.Origin, b.stream.Origin), cmp.Compare(a.stream.Topic, b.stream.Topic),
+			cmp.Compare(a.stream.TopicID, b.stream.TopicID), cmp.Compare(a.stream.Partition, b.stream.Partition), cmp.Compare(a.offset, b.offset))
+	})
+	addrs := make([]txn.Addr, len(places))
+	for i, p := range places {
+		addrs[i] = p.addr
+	}
+	return addrs, nil
+}

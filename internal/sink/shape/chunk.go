@@ -1,0 +1,158 @@
+// Package shape turns decoded chunks into a table's terms: it names, drops,
+// hashes and computes columns, and filters rows. It does no I/O.
+package shape
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/vec"
+)
+
+// The columns that silt adds to a table.
+const (
+	Position   = "_position" // of the row's change in the source's log
+	Generation = "_snapshot" // the re-snapshot during which the row was written
+
+	Deleted   = "_deleted" // soft_delete
+	DeletedAt = "_deleted_at"
+
+	ValidFrom = "_valid_from" // history
+	ValidTo   = "_valid_to"
+	Current   = "_current"
+
+	Op        = "_op" // append
+	Time      = "_time"
+	Partition = "_partition"
+	Offset    = "_offset"
+	Unchanged = "_unchanged"
+
+	// These say where a change came from. Expressions can always read them, and
+	// they are stored if the key or the partitioning names them.
+	Topic    = "_topic"
+	Database = "_database"
+	Table    = "_table"
+)
+
+// SourceKey, in a field's metadata, holds the source's name for a column whose
+// name had to be altered.
+const SourceKey = "silt.source"
+
+// Filtered is the operation of a row that an append table's filter leaves out.
+const Filtered change.Op = 0
+
+// A Chunk is a change.Chunk under the table's names.
+type Chunk struct {
+	Stream  change.Stream
+	Segment int // its place in the batch
+	Rows    arrow.RecordBatch
+	Ops     []change.Op
+	Offsets []int64
+	Sources []change.Source // may be nil
+	// Key is the table's key as far as it is known, and may be empty for an append table.
+	Key      []string
+	Partials []Partial // sorted by row
+	Moves    []Move    // sorted by row
+}
+
+// Source returns what the envelope said of a row, if it was kept.
+func (c *Chunk) Source(row int) change.Source {
+	if c.Sources == nil {
+		return change.Source{}
+	}
+	return c.Sources[row]
+}
+
+// Without returns c less the rows for which drop is true, or nil if none is left.
+func (c *Chunk) Without(drop func(row int) bool) *Chunk {
+	var kept []int32
+	for row := range c.Ops {
+		if !drop(row) {
+			kept = append(kept, int32(row))
+		}
+	}
+	switch len(kept) {
+	case 0:
+		return nil
+	case len(c.Ops):
+		return c
+	}
+	out := &Chunk{Stream: c.Stream, Segment: c.Segment, Key: c.Key, Rows: vec.TakeBatch(c.Rows, kept),
+		Ops: pick(c.Ops, kept), Offsets: pick(c.Offsets, kept), Sources: pick(c.Sources, kept)}
+	var found bool
+	for _, p := range c.Partials {
+		if p.Row, found = slices.BinarySearch(kept, int32(p.Row)); found {
+			out.Partials = append(out.Partials, p)
+		}
+	}
+	for _, m := range c.Moves {
+		if m.Row, found = slices.BinarySearch(kept, int32(m.Row)); found {
+			out.Moves = append(out.Moves, m)
+		}
+	}
+	return out
+}
+
+func pick[T any](values []T, rows []int32) []T {
+	if values == nil {
+		return nil
+	}
+	picked := make([]T, len(rows))
+	for i, row := range rows {
+		picked[i] = values[row]
+	}
+	return picked
+}
+
+// HasRows reports whether any change brings a row, and does not just remove some.
+func (c *Chunk) HasRows() bool {
+	return slices.ContainsFunc(c.Ops, func(op change.Op) bool { return !op.Removes() && op != change.Truncate })
+}
+
+// A Partial is a change in which some cells mean "as before".
+type Partial struct {
+	Row     int
+	Columns []int // indexes into Rows
+	Absent  bool  // columns that Rows does not have are as before, too
+	// Record is set if a cell held a placeholder, so that the old row is needed.
+	Record *change.Record
+	// Late is set if expressions must wait for the old values. See Shaper.Finish.
+	Late bool
+	// IfPresent is set if the filter's columns are all as before: with no old
+	// row, the change is to a row outside the filter.
+	IfPresent bool
+	// Lost, if not empty, says why the row cannot be completed at all.
+	Lost string
+}
+
+// A Move is one half of a key change.
+type Move struct {
+	Row    int
+	Insert bool
+	// Other is the other half's key, as keys.Set.Bytes spells it. A delete may lack it.
+	Other []byte
+}
+
+// A Failure is a record that stops its table.
+type Failure struct {
+	Stream change.Stream
+	Offset int64
+	Err    error
+}
+
+func (f *Failure) Error() string {
+	if f.Stream.Origin == change.File {
+		return fmt.Sprintf("the record at offset %d of the file: %v", f.Offset, f.Err)
+	}
+	return fmt.Sprintf("topic %s partition %d offset %d: %v", f.Stream.Topic, f.Stream.Partition, f.Offset, f.Err)
+}
+
+func (f *Failure) Unwrap() error { return f.Err }
+
+// Fail returns the Failure of one row's record.
+func (c *Chunk) Fail(row int, err error) *Failure {
+	return &Failure{Stream: c.Stream, Offset: c.Offsets[row], Err: err}
+}

@@ -1,0 +1,278 @@
+package sink_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/silt/silt/batcher"
+	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/bucket/buckettest"
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/sink"
+	"github.com/silt/silt/internal/sink/marker"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/vec"
+	"github.com/silt/silt/store"
+)
+
+var firstStream = streamOf(change.Record{Topic: topic})
+
+func TestAPlainUpsertReadsNoDataFile(t *testing.T) {
+	w := newWorld(t, "")
+	var reads atomic.Int64
+	w.bucket = buckettest.Faulty(w.bucket, func(op, name string) buckettest.Fault {
+		if op == "read" && strings.HasSuffix(name, ".parquet") {
+			reads.Add(1)
+		}
+		return buckettest.None
+	})
+	w.load(events(insert(1, `"v":"a"`), insert(2, `"v":"b"`), insert(3, `"v":"c"`))...)
+	w.load(events(update(1, `"v":"d"`), remove(2), insert(4, `"v":"e"`))...)
+	must(t, w.sink.Close(w.ctx))
+	must(t, w.open())
+	w.load(events(update(3, `"v":"f"`), remove(4))...)
+	if n := reads.Load(); n != 0 {
+		t.Errorf("plain upserts made %d reads of data files", n)
+	}
+	w.load(events(update(1, `"v":`+unavailable))...)
+	if reads.Load() == 0 {
+		t.Error("a partial update read no data file, so the count sees nothing")
+	}
+	w.want("id=1 v=d", "id=3 v=f")
+}
+
+func TestAStaleBatchIsFenced(t *testing.T) {
+	w := newWorld(t, "mode: append")
+	w.send(slices.Concat(events(insert(1, `"v":1`)), raw("", "{"))...)
+	stale, err := w.next(2)
+	must(t, err)
+	zombie := w.sink
+	must(t, w.open())
+	w.load()
+	if _, err := zombie.Apply(w.ctx, stale); !errors.Is(err, sink.ErrFenced) {
+		t.Fatalf("got %v, want ErrFenced", err)
+	}
+	w.want("id=1 v=1")
+	same(t, "rejects", w.rejected(), []string{"0@1"})
+	at, err := zombie.Positions(w.ctx)
+	if must(t, err); at[firstStream] != (change.Position{Next: 2, Epoch: 3}) {
+		t.Errorf("positions are %v", at)
+	}
+}
+
+func TestARecreatedTopicStopsUntilOffsetsAreSet(t *testing.T) {
+	w := newWorld(t, "")
+	w.load(events(insert(1, `"v":1`))...)
+	reborn := firstStream
+	reborn.TopicID = "other"
+	apply := func(stream change.Stream, from int64) error {
+		_, err := w.sink.Apply(w.ctx, batcher.NewBatch(change.Segment{Span: change.Span{Stream: stream, From: from, To: change.Position{Next: 5}}}))
+		return err
+	}
+	if err := apply(reborn, change.Unread); errors.Is(err, sink.ErrFenced) {
+		t.Fatal("a fence would be retried for ever")
+	} else {
+		wantError(t, err, "re-created", "silt offsets")
+	}
+	must(t, apply(change.Stream{Origin: change.Dump, Topic: topic}, change.Unread)) // a load has ids of its own
+	must(t, w.sink.SetPositions(w.ctx, map[change.Stream]change.Position{reborn: {Next: 0, Epoch: -1}}))
+	must(t, apply(reborn, 0))
+	at, err := w.sink.Positions(w.ctx)
+	if must(t, err); len(at) != 2 || at[reborn].Next != 5 {
+		t.Errorf("positions are %v", at)
+	}
+}
+
+func TestOffsetsCanBeSetBeforeTheFirstRow(t *testing.T) {
+	w := newWorld(t, "partition_by: [v], schema: fixed")
+	must(t, w.open())
+	must(t, w.sink.SetPositions(w.ctx, map[change.Stream]change.Position{firstStream: {Next: 1}}))
+	w.load(events(insert(1, `"v":1`), insert(2, `"v":2`))...)
+	w.want("id=2 v=2")
+	same(t, "partition columns", w.sink.Table().Store().Snapshot().PartitionBy, []string{"v"})
+}
+
+func TestEditsThatWouldDoubleRowsAreRefused(t *testing.T) {
+	w := newWorld(t, "key: [id, v]")
+	w.load(events(insert(1, `"v":1`))...)
+	for settings, word := range map[string]string{"key: [id]": "key", "mode: history": "mode", "partition_by: [v]": "partitioned"} {
+		w.config = tableConfig(t, settings)
+		wantError(t, w.open(), word, "new table")
+	}
+	w.reconfigure("key: [V, ID]")
+	w.load(events(update(1, `"v":1,"w":2`))...)
+	w.want("id=1 v=1 w=2")
+	w.reconfigure("")
+	wantError(t, w.try(events(update(1, `"v":1`))...), "the record's key")
+}
+
+func TestBadRulesAreRefused(t *testing.T) {
+	for settings, word := range map[string]string{
+		"filter: 'a >'": "filter", "computed: {a: b, b: a}": "itself", "columns: {a: lung}": "columns.a",
+		"rename: {a: 'b c'}": "rename", "key: [a], exclude: [A]": "exclude", "computed: {_position: '1'}": "computed",
+	} {
+		wantError(t, sink.Check(tableConfig(t, settings)), word)
+	}
+}
+
+func TestAnExistingTableIsAdopted(t *testing.T) {
+	w := newWorld(t, "")
+	table, err := txn.Open(w.ctx, w.bucket, txn.Options{})
+	must(t, err)
+	int32s := arrow.PrimitiveTypes.Int32
+	schema := arrow.NewSchema([]arrow.Field{{Name: "ID", Type: int32s, Nullable: true}, {Name: "v", Type: int32s}}, nil)
+	_, err = table.Update(w.ctx, func(tx *txn.Tx) error {
+		must(t, tx.SetMetadata(w.ctx, store.Metadata{Schema: schema, Properties: map[string]string{"delta.enableChangeDataFeed": "true"}}))
+		columns := []arrow.Array{vec.FromValues(int32s, []int32{1, 1, 2, 3}), vec.FromValues(int32s, []int32{1, 2, 3, 4})}
+		return tx.Append(w.ctx, array.NewRecordBatch(schema, columns, 4), nil)
+	})
+	must(t, err)
+	w.config = tableConfig(t, "mode: history")
+	wantError(t, w.open(), "_current")
+
+	w.reconfigure("")
+	w.load(events(update(1, `"v":5`), remove(2).on(1))...)
+	w.want("ID=1 v=5", "ID=3 v=4")
+	snapshot := w.sink.Table().Store().Snapshot()
+	if !snapshot.ChangeFeed() || !slices.Equal(txn.Key(snapshot.Metadata), []string{"ID"}) || w.typeOf("v") != "integer" || w.typeOf("_position") != "missing" {
+		t.Errorf("the table is now %v with %v", snapshot.Schema, snapshot.Properties)
+	}
+	wantError(t, w.try(events(update(3, `"v":null`))...), "NOT NULL", "offset 1")
+}
+
+func TestResnapshot(t *testing.T) {
+	for mode, want := range map[string][]string{
+		"upsert":      {"id=1 v=9", "id=3 v=3"},
+		"soft_delete": {"id=1 v=9 _deleted=false", "id=2 v=2 _deleted=true", "id=3 v=3 _deleted=false"},
+		"history":     {"id=1 v=1 _current=false", "id=1 v=9 _current=true", "id=2 v=2 _current=false", "id=3 v=3 _current=true"},
+	} {
+		t.Run(mode, func(t *testing.T) {
+			w := newWorld(t, "order_by: source, mode: "+mode)
+			w.load(events(insert(1, `"v":1`).at(50), insert(2, `"v":2`).at(51))...)
+			must(t, w.sink.BeginResnapshot(w.ctx))
+			w.load(events(insert(3, `"v":3`).at(6))...) // positions start afresh, as after a failover
+			if _, err := w.sink.FinishResnapshot(w.ctx, false, false); !errors.Is(err, sink.ErrSnapshotUnfinished) {
+				t.Fatalf("got %v before the snapshot", err)
+			}
+			w.load(events(read(1, `"v":9`).at(5).marked("last"))...)
+			for _, dryRun := range []bool{true, false} {
+				if n, err := w.sink.FinishResnapshot(w.ctx, false, dryRun); n != 1 || err != nil {
+					t.Fatalf("dry run %t: removed %d, error %v", dryRun, n, err)
+				}
+			}
+			flag := map[string]string{"soft_delete": "_deleted", "history": "_current"}[mode]
+			same(t, "rows", w.rows(strings.Fields("id v "+flag)...), want)
+			_, err := w.sink.FinishResnapshot(w.ctx, true, false)
+			wantError(t, err, "no re-snapshot")
+		})
+	}
+}
+
+func (w *world) markerFiles() (names []string) {
+	for object, err := range w.bucket.List(w.ctx, "_silt/markers/", "") {
+		must(w.t, err)
+		names = append(names, object.Name)
+	}
+	return names
+}
+
+func (w *world) vacuumMarkers() {
+	garbage, err := marker.Garbage(w.ctx, w.bucket, w.sink.Table().Store().Snapshot().Txns(), time.Now().Add(time.Second))
+	must(w.t, err)
+	for _, object := range garbage {
+		must(w.t, w.bucket.Delete(w.ctx, object.Name))
+	}
+}
+
+func TestMarkersLastForTheirRetention(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "order_by: source, marker_retention: 4h")
+		for id := range 5 {
+			w.load(events(remove(id).at(9))...)
+		}
+		time.Sleep(3 * time.Hour)
+		must(t, w.sink.Tidy(w.ctx))
+		w.vacuumMarkers()
+		must(t, w.open())
+		w.load(events(update(0, `"v":1`).at(8), update(4, `"v":1`).at(8))...)
+		w.want()
+
+		time.Sleep(3 * time.Hour)
+		must(t, w.sink.Tidy(w.ctx))
+		w.vacuumMarkers()
+		same(t, "marker files", w.markerFiles(), nil)
+		w.load(events(update(0, `"v":1`).at(8))...)
+		w.want("id=0 v=1")
+	})
+}
+
+func TestAKeyChangeDoesNotWaitForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "")
+		w.send(events(insert(1, `"v":"a"`).on(1), insert(2, `"v":`+unavailable).movedFrom(1), insert(4, `"v":`+unavailable).movedFrom(3), update(4, `"v":"b"`))...)
+		batch, err := w.next(4)
+		must(t, err)
+		if result, err := w.sink.Apply(w.ctx, batch); err != nil || result.Waiting != 3 {
+			t.Fatalf("got %+v, %v; want 3 changes waiting", result, err)
+		}
+		w.want("id=1 v=a")
+		time.Sleep(2 * time.Hour)
+		must(t, w.sink.Tidy(w.ctx))
+		w.want("id=1 v=a", "id=2 v=a", "id=4 v=b")
+		same(t, "rejects", w.rejected(), []string{"0@1"})
+	})
+}
+
+func TestDamagedMarkersStopTheTable(t *testing.T) {
+	w := newWorld(t, "order_by: source")
+	w.load(events(insert(1, `"v":1`), remove(2))...)
+	for _, name := range w.markerFiles() {
+		data, err := bucket.Read(w.ctx, w.bucket, name)
+		must(t, err)
+		data[len(data)/2]++
+		must(t, w.bucket.Replace(w.ctx, name, data))
+	}
+	must(t, w.open())
+	wantError(t, w.try(events(update(1, `"v":2`).at(9))...), "damaged", "silt resnapshot begin")
+	must(t, w.sink.BeginResnapshot(w.ctx))
+	w.load()
+	w.want("id=1 v=2")
+}
+
+// BenchmarkApply times one batch of updates on a table of as many rows, without decoding.
+func BenchmarkApply(b *testing.B) {
+	const rows = 200_000
+	for _, settings := range []string{"truncates: ignore", "truncates: apply", "order_by: source", "mode: soft_delete", "mode: history", "mode: append"} {
+		b.Run(settings, func(b *testing.B) {
+			w := newWorld(b, settings)
+			w.partitions = 2
+			var list []event
+			for i := range 2 * rows {
+				list = append(list, update(i*7919%rows, fmt.Sprintf(`"name":"item %d","n":%d,"price":%d.5`, i, i%100, i)))
+			}
+			w.send(events(list...)...)
+			b.ReportAllocs()
+			for b.Loop() {
+				b.StopTimer()
+				w.bucket, w.sink = bucket.NewMemory(), nil
+				_, err := w.step(rows)
+				must(b, err)
+				batch, err := w.next(rows)
+				must(b, err)
+				b.StartTimer()
+				_, err = w.sink.Apply(w.ctx, batch)
+				must(b, err)
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/rows, "ns/row")
+		})
+	}
+}
