@@ -37,7 +37,7 @@ type Result struct {
 // If a record stops the table, Apply commits the records before it and returns
 // an error that names it.
 func (s *Sink) Apply(ctx context.Context, batch *batcher.Batch) (Result, error) {
-	if err := s.renameColumns(ctx); err != nil {
+	if err := s.renameColumns(ctx, batch.Segments); err != nil {
 		return Result{}, err
 	}
 	if err := s.checkHeld(batch); err != nil {

@@ -173,9 +173,7 @@ func (a *attempt) evolve(table *arrow.Schema, properties map[string]string) (*ev
 	}
 	if known, _ := schema.Arrow(); known != nil && a.shaper.Evaluates() {
 		for _, f := range a.shaper.Types(known) {
-			if !schema.Fixed || schema.IsUntyped(f.Name) {
-				schema.Add(f)
-			}
+			_ = schema.Admit(f) // if it is refused, so is the first value that does not fit
 		}
 	}
 	if delete(properties, untypedProperty); fixed && len(schema.Untyped) > 0 {

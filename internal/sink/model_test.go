@@ -234,7 +234,10 @@ func (h *history) spell(row item) string {
 func (h *history) check(w *world) {
 	w.t.Helper()
 	if n := len(w.rejected()); n != h.garbage {
-		w.t.Fatalf("%d rejects, want %d: %v", n, h.garbage, w.entries())
+		for _, e := range w.entries() {
+			w.t.Logf("%d@%d: %s", e.Stream.Partition, e.Record.Offset, e.Reason)
+		}
+		w.t.Fatalf("%d rejects, want %d", n, h.garbage)
 	}
 	var want []string
 	for _, row := range h.rows {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/store"
 )
@@ -47,13 +48,18 @@ func renamed(m store.Metadata, names map[string]string) store.Metadata {
 
 // renameColumns carries out the declared renames of columns that the table has.
 // Without column mapping, which some readers lack, that means rewriting it.
-func (s *Sink) renameColumns(ctx context.Context) error {
-	if schema := s.table.Store().Snapshot().Schema; schema == nil || len(s.shaper.Renamed(schema)) == 0 {
+func (s *Sink) renameColumns(ctx context.Context, segments []change.Segment) error {
+	schema := s.table.Store().Snapshot().Schema
+	if schema == nil || len(s.shaper.Renamed(schema)) == 0 {
 		return nil
+	}
+	var chunks []*change.Chunk
+	for _, segment := range segments {
+		chunks = append(chunks, segment.Chunks...)
 	}
 	_, err := s.table.Update(ctx, func(tx *txn.Tx) error {
 		old := tx.Snapshot()
-		names := s.shaper.Renamed(old.Schema)
+		names := s.shaper.Carried(old.Schema, chunks)
 		if len(names) == 0 {
 			return nil
 		}

@@ -45,11 +45,6 @@ func (s *Sink) Replay(ctx context.Context, choose func(rejects.Entry) bool, dryR
 	if err != nil {
 		return err
 	}
-	if !dryRun {
-		if err := s.renameColumns(ctx); err != nil {
-			return err
-		}
-	}
 	return rejects.Each(ctx, table, func(entries []rejects.Entry) error {
 		replays, err := s.decodeRejects(ctx, slices.DeleteFunc(entries, func(e rejects.Entry) bool { return !choose(e) }))
 		if err != nil {
@@ -102,6 +97,15 @@ func (s *Sink) decodeRejects(ctx context.Context, entries []rejects.Entry) ([]*r
 
 // commitReplays applies all that it can in one commit, and sets the verdicts.
 func (s *Sink) commitReplays(ctx context.Context, replays []*replay, dryRun bool) error {
+	var segments []change.Segment
+	for _, r := range replays {
+		segments = append(segments, r.segment)
+	}
+	if !dryRun {
+		if err := s.renameColumns(ctx, segments); err != nil {
+			return err
+		}
+	}
 	for {
 		_, err := s.table.Update(ctx, func(tx *txn.Tx) error {
 			return s.newAttempt(tx, batcher.NewBatch()).replay(ctx, replays, dryRun)

@@ -52,13 +52,22 @@ func (t *Conformer) Chunk(c *shape.Chunk) (*shape.Chunk, error) {
 		if p.Absent {
 			columns = slices.Clip(missing)
 		}
-		for _, column := range p.Columns {
-			// A column with no type yet has held nothing to keep.
-			if places[column] >= 0 {
-				columns = append(columns, places[column])
+		var untyped []string
+		for _, name := range p.Untyped {
+			if at, ok := t.byName[strings.ToLower(name)]; ok {
+				columns = append(columns, at)
+			} else {
+				untyped = append(untyped, name)
 			}
 		}
-		out.Partials[i].Columns = columns
+		for _, column := range p.Columns {
+			if places[column] >= 0 {
+				columns = append(columns, places[column])
+			} else {
+				untyped = append(untyped, c.Rows.ColumnName(column))
+			}
+		}
+		out.Partials[i].Columns, out.Partials[i].Untyped = columns, untyped
 	}
 	return &out, nil
 }

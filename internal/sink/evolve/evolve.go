@@ -9,10 +9,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/sink/shape"
 	"github.com/silt/silt/internal/types"
-	"github.com/silt/silt/internal/vec"
 )
 
 // A Schema is a table's schema as it grows.
@@ -88,7 +86,7 @@ func (s *Schema) Admit(f arrow.Field) error {
 	if a, b := sourceName(have), sourceName(f); !strings.EqualFold(a, b) && f.Metadata.FindKey(shape.SourceKey)+have.Metadata.FindKey(shape.SourceKey) > -2 {
 		return fmt.Errorf("columns %q and %q would both be %q in the table; rename or exclude one", a, b, have.Name)
 	}
-	wide, ok := wider(have.Type, f)
+	wide, ok := shape.Wider(have.Type, f)
 	switch {
 	case !ok:
 		return fmt.Errorf("column %q is %s in the table and %s in the record, and neither holds the other. "+
@@ -125,14 +123,4 @@ func sourceName(f arrow.Field) string {
 		return name
 	}
 	return f.Name
-}
-
-// wider is vec.Wider, but lets a long be a double where that was only a guess
-// from 1 before 1.5. Values that are not exact as doubles then fail the cast.
-func wider(have arrow.DataType, f arrow.Field) (arrow.DataType, bool) {
-	a, b := have.ID(), f.Type.ID()
-	if f.Metadata.FindKey(decode.InferredKey) >= 0 && (a == arrow.INT64 && b == arrow.FLOAT64 || a == arrow.FLOAT64 && b == arrow.INT64) {
-		return arrow.PrimitiveTypes.Float64, true
-	}
-	return vec.Wider(have, f.Type)
 }

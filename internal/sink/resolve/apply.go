@@ -75,8 +75,8 @@ func (r *resolver) complete(e *event, s *state, next *version, found bool) bool 
 		return false
 	case !found && p.Record != nil:
 		column := "a column that an expression reads"
-		if len(p.Columns) > 0 {
-			column = fmt.Sprintf("column %q", r.schema.Field(p.Columns[len(p.Columns)-1]).Name)
+		if names := append(r.names(p.Columns), p.Untyped...); len(names) > 0 {
+			column = fmt.Sprintf("column %q", names[len(names)-1])
 		}
 		r.reject(e, KindUnavailable, column+" holds the unavailable-value placeholder, and the table has no earlier row to take "+
 			"the value from; take a snapshot of the row, and consider REPLICA IDENTITY FULL")

@@ -63,6 +63,7 @@ type moveNote struct {
 
 type partialNote struct {
 	Columns   []int       `json:"columns,omitempty"`
+	Untyped   []string    `json:"untyped,omitempty"`
 	Absent    bool        `json:"absent,omitempty"`
 	Late      bool        `json:"late,omitempty"`
 	IfPresent bool        `json:"if_present,omitempty"`
@@ -157,7 +158,7 @@ func (n *changeNote) chunk(row arrow.RecordBatch) *shape.Chunk {
 		c.Moves = []shape.Move{{Insert: n.Move.Insert, Other: n.Move.Other}}
 	}
 	if p := n.Partial; p != nil {
-		c.Partials = []shape.Partial{{Columns: p.Columns, Absent: p.Absent, Late: p.Late, IfPresent: p.IfPresent, Lost: p.Lost}}
+		c.Partials = []shape.Partial{{Columns: p.Columns, Untyped: p.Untyped, Absent: p.Absent, Late: p.Late, IfPresent: p.IfPresent, Lost: p.Lost}}
 		if p.Record != nil {
 			record := &change.Record{Topic: stream.Topic, Partition: stream.Partition, Epoch: -1, Offset: n.Offset,
 				Timestamp: p.Record.Timestamp, Key: p.Record.Key, Value: p.Record.Value}
@@ -178,7 +179,7 @@ func noteOf(e *event) *changeNote {
 		n.Move = &moveNote{e.move.Insert, e.move.Other}
 	}
 	if p := e.partial; p != nil {
-		n.Partial = &partialNote{Columns: p.Columns, Absent: p.Absent, Late: p.Late, IfPresent: p.IfPresent, Lost: p.Lost}
+		n.Partial = &partialNote{Columns: p.Columns, Untyped: p.Untyped, Absent: p.Absent, Late: p.Late, IfPresent: p.IfPresent, Lost: p.Lost}
 		if p.Record != nil {
 			n.Partial.Record = &recordNote{Timestamp: p.Record.Timestamp, Key: p.Record.Key, Value: p.Record.Value}
 			for _, h := range p.Record.Headers {

@@ -116,7 +116,10 @@ func (c *Chunk) HasRows() bool {
 type Partial struct {
 	Row     int
 	Columns []int // indexes into Rows
-	Absent  bool  // columns that Rows does not have are as before, too
+	// Untyped names the cells that are as before in columns that the table lacks
+	// so far. It may have them by the time that a change which waits is applied.
+	Untyped []string
+	Absent  bool // columns that Rows does not have are as before, too
 	// Record is set if a cell held a placeholder, so that the old row is needed.
 	Record *change.Record
 	// Late is set if expressions must wait for the old values. See Shaper.Finish.

@@ -255,10 +255,11 @@ func (s *Shaper) Finish(table *arrow.Schema, cell func(column int) arrow.Array) 
 	return cells, true, nil
 }
 
-// Types returns the computed columns whose types follow from table's.
+// Types returns the computed columns that Finish evaluates, typed as it would
+// in table. A batch of Late changes says nothing of their types.
 func (s *Shaper) Types(table *arrow.Schema) (fields []arrow.Field) {
 	for _, f := range s.computed {
-		if !s.late(f) || types.Find(table, f.name) >= 0 {
+		if !s.late(f) {
 			continue
 		}
 		program, _, err := s.compile(f, func(name string) arrow.Array {

@@ -2,6 +2,7 @@ package shape
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -10,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/vec"
@@ -143,6 +145,39 @@ func (s *Shaper) Renamed(table *arrow.Schema) map[string]string {
 		renamed[table.Field(i).Name] = to
 	}
 	return renamed
+}
+
+// Carried is Renamed, less the columns that the chunks do not bring, or bring in
+// a type that the stored values cannot share. For those, the rename only sends
+// new values to a new column.
+func (s *Shaper) Carried(table *arrow.Schema, chunks []*change.Chunk) map[string]string {
+	renamed := s.Renamed(table)
+	maps.DeleteFunc(renamed, func(from, to string) bool {
+		brought, stored := false, table.Field(types.Find(table, from)).Type
+		for _, c := range chunks {
+			for _, f := range c.Rows.Schema().Fields() {
+				if !strings.EqualFold(s.tableName(f.Name), to) {
+					continue
+				}
+				if _, fits := Wider(stored, f); !fits && !s.hashed[fold(to)] {
+					return true
+				}
+				brought = true
+			}
+		}
+		return !brought
+	})
+	return renamed
+}
+
+// Wider is vec.Wider, but lets a long be a double where that was only a guess
+// from 1 before 1.5. Values that are not exact as doubles then fail the cast.
+func Wider(have arrow.DataType, f arrow.Field) (arrow.DataType, bool) {
+	a, b := have.ID(), f.Type.ID()
+	if f.Metadata.FindKey(decode.InferredKey) >= 0 && (a == arrow.INT64 && b == arrow.FLOAT64 || a == arrow.FLOAT64 && b == arrow.INT64) {
+		return arrow.PrimitiveTypes.Float64, true
+	}
+	return vec.Wider(have, f.Type)
 }
 
 // Rename returns rows of the table from before a declared rename under the names
