@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/status"
 )
 
 // The exit codes.
@@ -34,13 +35,15 @@ func newRoot() *cobra.Command {
 
 Results go to standard output, logs and progress to standard error.
 Exit 0 is success, 1 a failure, and 2 a mistake in the command or the config.`,
-		Example: `  silt demo                            see it work, with nothing installed
-  silt init --brokers localhost:9092   write silt.yaml from the broker's topics
-  silt check                           test it, and preview the tables
-  silt run                             start the daemon`,
+		Example: `  silt demo                            # see it work, with nothing installed
+  silt init --brokers localhost:9092   # write silt.yaml from the broker's topics
+  silt check                           # test it, and preview the tables
+  silt run                             # start the daemon`,
+		Version:       status.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("silt {{.Version}}\n")
 	for _, command := range commands {
 		root.AddCommand(command())
 	}

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/silt/silt/internal/inspect"
+	"github.com/silt/silt/internal/progress"
+)
+
+func init() { commands = append(commands, newStatusCommand) }
+
+const watchInterval = 2 * time.Second
+
+func newStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status [TABLE...]",
+		Short: "Show each table's state, lag and size",
+		Long: `Shows how each table stands. It reads the tables and asks the brokers, so it needs no daemon.
+It exits 1 if a table has stopped or cannot be read, or if the brokers do not answer.`,
+		Example: "  silt status\n  silt status --watch orders\n  silt status --json",
+	}
+	flags := addConfigFlags(cmd)
+	watch := cmd.Flags().BoolP("watch", "w", false, "refresh every two seconds, until Ctrl-C")
+	asJSON := cmd.Flags().Bool("json", false, "print one JSON object, or one a line with --watch")
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		cfg, err := flags.load()
+		if err != nil {
+			return err
+		}
+		inspector, err := inspect.Open(cmd.Context(), cfg)
+		if err != nil {
+			return err
+		}
+		defer inspector.Close()
+		show := func() (inspect.Overview, error) {
+			overview, err := inspector.Status(cmd.Context(), names)
+			if err != nil {
+				return overview, err
+			}
+			return overview, printStatus(cmd.OutOrStdout(), overview, *asJSON, *watch)
+		}
+		if *watch {
+			return repeat(cmd.Context(), func() error { _, err := show(); return err })
+		}
+		overview, err := show()
+		if err != nil {
+			return err
+		}
+		return troubleIn(overview)
+	}
+	return cmd
+}
+
+func repeat(ctx context.Context, f func() error) error {
+	for {
+		if err := f(); err != nil && ctx.Err() == nil {
+			return err
+		}
+		select {
+		case <-time.After(watchInterval):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func troubleIn(o inspect.Overview) error {
+	var troubles []string
+	for _, t := range o.Tables {
+		if t.State == inspect.Stopped || t.State == inspect.Unreadable {
+			troubles = append(troubles, fmt.Sprintf("table %s is %s", t.Name, t.State))
+		}
+	}
+	if o.KafkaError != "" {
+		troubles = append(troubles, "the lag is unknown")
+	}
+	if len(troubles) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(troubles, "; "))
+}
+
+func printStatus(w io.Writer, o inspect.Overview, asJSON, watching bool) error {
+	if asJSON {
+		return json.NewEncoder(w).Encode(o)
+	}
+	var b bytes.Buffer
+	if watching && isTerminal(w) {
+		b.WriteString("\x1b[H\x1b[J")
+	}
+	if watching {
+		fmt.Fprintf(&b, "\n%s\n", time.Now().Format(time.TimeOnly))
+	}
+	rows := []string{"TABLE\tSTATE\tLAG\tLAG TIME\tRECORDS/S\tVERSION\tROWS\tFILES\tDEAD\tREJECTS"}
+	var notes []string
+	for _, t := range o.Tables {
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%.0f%%\t%s", t.Name, t.State,
+			orDash(t.LagRecords, progress.Count), orDash(t.LagSeconds, spellSeconds), progress.Count(int64(t.Rate+0.5)), orDash(t.Version, progress.Count),
+			progress.Count(t.Rows), progress.Count(t.Files), 100*t.DeadShare, progress.Count(t.Rejects)))
+		switch {
+		case t.LastErrorAt != nil:
+			notes = append(notes, fmt.Sprintf("%s last stopped at %s: %s", t.Name, t.LastErrorAt.Local().Format(time.DateTime), t.LastError))
+		case t.LastError != "":
+			notes = append(notes, t.Name+": "+t.LastError)
+		}
+	}
+	if slices.ContainsFunc(o.Tables, func(t inspect.Table) bool { return t.State == inspect.Stalled }) {
+		notes = append(notes, "A stalled table has records waiting and no recent commit: no daemon runs it, or its log tells of an outage.")
+	}
+	if o.KafkaError != "" {
+		notes = append(notes, o.KafkaError)
+	}
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, strings.Join(rows, "\n")) // to a buffer
+	_ = table.Flush()
+	for _, note := range notes {
+		fmt.Fprintf(&b, "\n%s\n", harmless(note))
+	}
+	_, err := b.WriteTo(w)
+	return err
+}
+
+func orDash[T any](value *T, spell func(T) string) string {
+	if value == nil {
+		return "-"
+	}
+	return spell(*value)
+}
+
+func spellSeconds(seconds float64) string {
+	d := time.Duration(seconds * float64(time.Second))
+	if d < 10*time.Second {
+		return d.Round(100 * time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
+}
+
+// harmless keeps outside text from steering the terminal.
+func harmless(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
