@@ -54,10 +54,22 @@ func policyOf(properties map[string]string) (p Policy, err error) {
 			err = errors.Join(err, fmt.Errorf("property %s: %q is not a positive number", CheckpointProperty, text))
 		}
 	}
+	return p.capped(), err
+}
+
+func (p Policy) capped() Policy {
 	if limit := p.EraseAfter / 4; limit > 0 {
 		p.Retention, p.Grace, p.LogRetention = min(p.Retention, limit), min(p.Grace, limit), min(p.LogRetention, limit)
 	}
-	return p, err
+	return p
+}
+
+func (s *Snapshot) adjusted(adjust func(*Policy)) Policy {
+	p := s.Policy()
+	if adjust != nil {
+		adjust(&p)
+	}
+	return p.capped()
 }
 
 // wallClock, unlike the monotonic clock, runs on while a machine is suspended.

@@ -19,7 +19,10 @@ import (
 // Garbage returns the data, change data and deletion vector files that can be
 // deleted: those removed longer ago than the retention, and those that no commit
 // names and that are older than the grace. It never returns a file of another kind.
-func (t *Table) Garbage(ctx context.Context) ([]bucket.Object, error) {
+//
+// adjust, if not nil, changes the table's policy for this call. A grace shorter
+// than the table's is not safe beside writers.
+func (t *Table) Garbage(ctx context.Context, adjust func(*Policy)) ([]bucket.Object, error) {
 	// The log is read after the listing, so a listed file that it does not name was
 	// either never committed, or removed so long ago that its tombstone is gone.
 	now := time.Now()
@@ -38,7 +41,7 @@ func (t *Table) Garbage(ctx context.Context) ([]bucket.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	policy := s.Policy()
+	policy := s.adjusted(adjust)
 	return slices.DeleteFunc(candidates, func(o bucket.Object) bool {
 		// Files are matched by their last element, which holds a UUID, since a log may give absolute paths.
 		if at, named := removed[path.Base(o.Name)]; named {
@@ -109,7 +112,7 @@ func isDataFile(name string, partitions partition.Scheme) bool {
 // LogGarbage returns the log files that come before the newest checkpoint older
 // than the log's retention. They must be deleted in the order given, oldest
 // first: a writer takes its own version's file as proof that later ones are there.
-func (t *Table) LogGarbage(ctx context.Context) ([]bucket.Object, error) {
+func (t *Table) LogGarbage(ctx context.Context, adjust func(*Policy)) ([]bucket.Object, error) {
 	s, err := t.Refresh(ctx)
 	if err != nil || s.Version < 0 || strings.EqualFold(s.Properties["delta.enableExpiredLogCleanup"], "false") {
 		return nil, err
@@ -121,7 +124,7 @@ func (t *Table) LogGarbage(ctx context.Context) ([]bucket.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	cutoff := time.Now().Add(-s.Policy().LogRetention)
+	cutoff := time.Now().Add(-s.adjusted(adjust).LogRetention)
 	for _, c := range slices.Backward(listing.Checkpoints) {
 		if c.Modified().After(cutoff) {
 			continue
