@@ -1,0 +1,129 @@
+// Package upkeep keeps a table healthy: it decides when to compact, checkpoint,
+// vacuum and erase. Nothing here changes a table's rows, and all of it is safe
+// beside writers in this and other processes. docs/upkeep.md describes the policy.
+package upkeep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/store"
+)
+
+// Options are the settings of a Keeper. The zero value follows the table's own properties.
+type Options struct {
+	Config    config.Upkeep
+	Table     *config.Table // its entry in the config, if it has one
+	Pace      *Pace         // shared by the keepers of one process; nil gives this one its own
+	Logger    *slog.Logger
+	OnCompact func(files int, bytes int64) // told of the inputs of each compaction
+}
+
+// A Keeper looks after one table. One goroutine at a time may use it.
+type Keeper struct {
+	table   *txn.Table
+	options Options
+	planner planner
+	settled string // the id of the table whose properties and state have been read and set
+	state   state
+	rejects bool // the table is another's table of rejects
+}
+
+// New returns a keeper for t, which need not exist yet.
+func New(t *txn.Table, o Options) *Keeper {
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	if o.Pace == nil {
+		o.Pace = NewPace(o.Config.CPUShare)
+	}
+	return &Keeper{table: t, options: o, planner: planner{deadShare: cmp.Or(o.Config.DeadShare, defaultDeadShare)}}
+}
+
+// Step does what is due, with at most one compaction, and reports whether
+// another call may find more. It never waits for its turn.
+func (k *Keeper) Step(ctx context.Context) (worked bool, err error) {
+	if ok, err := k.prepare(ctx); !ok {
+		return false, err
+	}
+	// Each task runs even if another fails: a full disk stops compaction, and needs vacuum.
+	maintainErr, choresErr := k.table.Maintain(ctx), k.chores(ctx)
+	worked, err = k.compactNext(ctx, k.options.Pace.Resting())
+	return worked, errors.Join(maintainErr, choresErr, err)
+}
+
+// Finish does all that is due, for a process that is about to leave the table.
+// It vacuums another engine's table only if that states a retention.
+func (k *Keeper) Finish(ctx context.Context) error {
+	if ok, err := k.prepare(ctx); !ok {
+		return err
+	}
+	for range len(k.snapshot().Files()) { // bounded, whatever other writers add
+		if worked, err := k.compactNext(ctx, false); err != nil {
+			return err
+		} else if !worked {
+			break
+		}
+	}
+	for name := range k.snapshot().Properties {
+		if name == store.RetentionProperty || strings.HasPrefix(name, "silt.") {
+			return k.chores(ctx)
+		}
+	}
+	return k.checkpoint(ctx)
+}
+
+// Idle returns how long Step can wait, if there is no commit, without missing a deadline.
+func (k *Keeper) Idle() time.Duration { return min(vacuumEvery(k.snapshot().Policy())/2, time.Minute) }
+
+func (k *Keeper) snapshot() *store.Snapshot { return k.table.Store().Snapshot() }
+
+// prepare reports whether there is a table that may be worked on.
+func (k *Keeper) prepare(ctx context.Context) (ok bool, err error) {
+	s := k.snapshot()
+	if s.Version < 0 {
+		return false, nil
+	}
+	if err := errors.Join(s.Writable(), k.table.Store().Interference(ctx, s)); err != nil {
+		return false, err
+	}
+	if k.settled != s.ID {
+		if err := k.applySettings(ctx); err != nil {
+			return false, err
+		}
+		if k.state, err = readState(ctx, k.table.Bucket(), s.ID); err != nil {
+			return false, err
+		}
+		k.settled = s.ID
+	}
+	return true, nil
+}
+
+// chores are the tasks that the clock or the count of commits makes due. Vacuum
+// goes before the checkpoint, which forgets when old files were removed.
+func (k *Keeper) chores(ctx context.Context) error {
+	var vacuumErr, eraseErr error
+	policy := k.snapshot().Policy()
+	if due(k.state.Vacuumed, vacuumEvery(policy)) {
+		_, vacuumErr = k.Vacuum(ctx, VacuumOptions{})
+	}
+	if policy.EraseAfter > 0 && due(k.state.Erased, policy.EraseAfter/erasePasses) {
+		eraseErr = k.erase(ctx)
+	}
+	return errors.Join(vacuumErr, eraseErr, k.checkpoint(ctx))
+}
+
+// due also holds for a time in the future, which a wrong clock recorded.
+func due(last time.Time, every time.Duration) bool { return time.Since(last).Abs() >= every }
+
+func (k *Keeper) checkpoint(ctx context.Context) error {
+	s := k.snapshot()
+	if int(s.Version-max(k.table.Store().Checkpointed(), 0)) < s.Policy().CheckpointInterval {
+		return nil
+	}
+	return k.table.Store().Checkpoint(ctx)
+}

@@ -1,0 +1,189 @@
+package upkeep
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/silt/silt/store"
+)
+
+const (
+	defaultDeadShare = 0.3
+
+	// The most that one compaction writes. Copy-on-write rewrites whole files at
+	// each commit, so it wants smaller ones.
+	maxRows            = 4 << 20
+	maxBytes           = 256 << 20
+	copyOnWriteDivisor = 16
+
+	fanIn     = 8    // files of one tier that make a merge; also the ratio between tiers
+	lastTier  = 3    // it holds all files under 1/fanIn^lastTier of the most
+	maxInputs = 256  // of one compaction
+	minDead   = 1024 // rows: fewer are not worth a commit
+
+	// A file is rewritten once its deletion vector has been written out for as
+	// many bytes as the rewrite costs, which is this many times its size.
+	rewriteCost  = 3
+	rewriteFloor = 1 << 20
+)
+
+// A candidate is a file as the planner sees it.
+type candidate struct {
+	*store.File
+	partition string
+	rent      int64   // deletion vector bytes written for it so far
+	weight    float64 // its live part, as a share of the largest output
+}
+
+func (c *candidate) dead() float64 { return float64(c.DeletedRows) / float64(max(c.Rows, 1)) }
+
+// settled reports whether merging c would gain too little. Files that lose rows
+// cost every commit two log actions, so they are merged further than others.
+func (c *candidate) settled() bool {
+	return c.weight >= 0.25 || c.DeletedRows == 0 && c.weight >= 1.0/16
+}
+
+func (c *candidate) tier() int {
+	return min(lastTier, int(-math.Log(max(c.weight, 1e-9))/math.Log(fanIn)))
+}
+
+// A job is files of one partition to rewrite as one.
+type job struct {
+	inputs []*candidate
+	need   float64 // 1 is just due
+}
+
+// urgent reports whether the table has fallen so far behind that the CPU share must yield.
+func (j job) urgent() bool { return j.need >= 2 }
+
+// A planner chooses what to compact. It does no I/O.
+type planner struct {
+	deadShare float64
+	version   store.Version
+	known     map[string]*candidate // by path
+}
+
+// survey returns the files of s by partition, each in the table's order.
+func (p *planner) survey(s *store.Snapshot) [][]*candidate {
+	scale := 1.0
+	if !s.DeletionVectors() {
+		scale = copyOnWriteDivisor
+	}
+	known, partitions := make(map[string]*candidate, len(s.Files())), map[string][]*candidate{}
+	for _, f := range s.Files() {
+		c := p.known[f.Path]
+		if c == nil {
+			c = &candidate{File: f, partition: s.PartitionKey(f)}
+		}
+		c.rent += f.VectorSize * max(0, min(int64(s.Version-p.version), f.DeletedRows-c.DeletedRows))
+		c.File = f
+		c.weight = scale * (1 - c.dead()) * max(float64(f.Rows)/maxRows, float64(f.Size)/maxBytes)
+		known[f.Path], partitions[c.partition] = c, append(partitions[c.partition], c)
+	}
+	p.known, p.version = known, s.Version
+	var groups [][]*candidate
+	for _, key := range slices.Sorted(maps.Keys(partitions)) {
+		groups = append(groups, partitions[key])
+	}
+	return groups
+}
+
+// next returns the most pressing job, whose need is under 1 if none is due.
+func (p *planner) next(s *store.Snapshot) (best job) {
+	for _, files := range p.survey(s) {
+		for _, j := range []job{p.purge(files, s.DeletionVectors()), merge(files)} {
+			if j.need > best.need {
+				best = j
+			}
+		}
+	}
+	return best
+}
+
+// purge picks the file that its deleted rows burden most, and takes smaller ones along.
+func (p *planner) purge(files []*candidate, vectors bool) (j job) {
+	var worst *candidate
+	for _, c := range files {
+		need := min(float64(c.rent)/float64(rewriteCost*c.Size+rewriteFloor), 1.5)
+		if c.DeletedRows >= minDead {
+			need = max(need, c.dead()/(1-c.dead())*(1-p.deadShare)/p.deadShare) // by dead rows for each live one
+		}
+		if c.DeletedRows > 0 && !vectors {
+			need = max(need, 1)
+		}
+		if need > j.need {
+			worst, j.need = c, need
+		}
+	}
+	if j.need < 1 {
+		return job{}
+	}
+	others := slices.DeleteFunc(slices.Clone(files), func(c *candidate) bool { return c == worst || c.settled() })
+	j.inputs = append(smallest(others, min(worst.weight/2, 1-worst.weight)), worst)
+	return j
+}
+
+// merge picks the fullest tier of small files.
+func merge(files []*candidate) (j job) {
+	var tiers [lastTier + 1][]*candidate
+	for _, c := range files {
+		if !c.settled() {
+			tiers[c.tier()] = append(tiers[c.tier()], c)
+		}
+	}
+	for _, tier := range tiers {
+		if need := float64(len(tier)) / fanIn; need >= 1 && need > j.need {
+			j = job{smallest(tier, 1), need}
+		}
+	}
+	return j
+}
+
+// smallest returns as many files as fit in room. It reorders them.
+func smallest(files []*candidate, room float64) []*candidate {
+	slices.SortStableFunc(files, func(a, b *candidate) int { return cmp.Compare(a.weight, b.weight) })
+	for i, c := range files {
+		if room -= c.weight; room < 0 || i == maxInputs {
+			return files[:i]
+		}
+	}
+	return files
+}
+
+// pack returns jobs that rewrite all the wanted files of s, in order and into as
+// few as it can, leaving out those that would change nothing.
+func (p *planner) pack(s *store.Snapshot, want func(*candidate) bool) (jobs []job) {
+	for _, files := range p.survey(s) {
+		room := -1.0
+		for _, c := range files {
+			if !want(c) {
+				continue
+			}
+			if room -= c.weight; room < 0 {
+				jobs, room = append(jobs, job{}), 1-c.weight
+			}
+			last := &jobs[len(jobs)-1]
+			last.inputs = append(last.inputs, c)
+		}
+	}
+	return slices.DeleteFunc(jobs, func(j job) bool { return len(j.inputs) == 1 && j.inputs[0].DeletedRows == 0 })
+}
+
+// files returns the job's inputs as s has them, in the table's order, so that
+// rows that arrived in order stay in order.
+func (j job) files(s *store.Snapshot) []*store.File {
+	chosen := make(map[string]bool, len(j.inputs))
+	for _, c := range j.inputs {
+		chosen[c.Path] = true
+	}
+	return slices.DeleteFunc(slices.Clone(s.Files()), func(f *store.File) bool { return !chosen[f.Path] })
+}
+
+func (j job) bytes() (n int64) {
+	for _, c := range j.inputs {
+		n += c.Size
+	}
+	return n
+}
