@@ -2,10 +2,12 @@ package decode_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
@@ -154,7 +156,7 @@ func BenchmarkDebezium(b *testing.B) {
 			sources, oldImages bool
 		}{{"narrow", 6, false, false}, {"sources", 6, true, false}, {"old-images", 6, false, true}, {"wide", 100, false, false}} {
 			b.Run(encoding+"/"+v.name, func(b *testing.B) {
-				records, o := workload(b, encoding, v.width, 4096, v.oldImages)
+				records, o := workload(b, encoding, v.width, 2048, v.oldImages)
 				o.Key, o.Sources = []string{"id"}, v.sources
 				d := must(decode.New(o))(b)
 				if rejects := runOn(b, d, records).rejects; len(rejects) > 0 {
@@ -162,12 +164,16 @@ func BenchmarkDebezium(b *testing.B) {
 				}
 				var before, after runtime.MemStats
 				runtime.ReadMemStats(&before)
+				best := time.Duration(math.MaxInt64)
 				for b.Loop() {
+					start := time.Now()
 					_, _, _ = d.Decode(b.Context(), records)
+					best = min(best, time.Since(start))
 				}
 				runtime.ReadMemStats(&after)
 				events := float64(b.N * len(records))
 				b.ReportMetric(float64(b.Elapsed())/events, "ns/event")
+				b.ReportMetric(float64(best)/float64(len(records)), "best-ns/event") // steadier on a busy machine
 				b.ReportMetric(float64(after.Mallocs-before.Mallocs)/events, "allocs/event")
 				b.ReportMetric(0, "ns/op")
 			})

@@ -45,10 +45,11 @@ type debeziumValue struct {
 	members [memberCount][]byte
 }
 
+func newDebeziumValue() debeziumValue {
+	return debeziumValue{picker: jsonscan.Picker{Slot: func(name []byte) int { return debeziumMember(string(name)) }}}
+}
+
 func (v *debeziumValue) pick(d *Decoder, body []byte) error {
-	if v.picker.Slot == nil {
-		v.picker.Slot = func(name []byte) int { return debeziumMember(string(name)) }
-	}
 	return d.pick(&v.picker, body, v.members[:])
 }
 
@@ -77,18 +78,17 @@ func isMarkerType(t *schema.Type) bool {
 // debezium reads Debezium's envelope.
 type debezium struct {
 	value       debeziumValue
-	source      jsonscan.Picker
+	source      *jsonscan.Template
 	transaction jsonscan.Picker
 	facts       [factCount][]byte
 	mongo       mongo
 }
 
 func newDebezium() *debezium {
-	return &debezium{
-		source:      jsonscan.Picker{Slot: jsonscan.Slots(sourceFacts)},
-		transaction: jsonscan.Picker{Slot: jsonscan.Slots(map[string]int{"id": 0})},
-		mongo:       newMongo(),
-	}
+	z := &debezium{value: newDebeziumValue(), mongo: newMongo()}
+	z.source = jsonscan.NewTemplate(jsonscan.Slots(sourceFacts), z.facts[:])
+	z.transaction.Slot = jsonscan.Slots(map[string]int{"id": 0})
+	return z
 }
 
 func (z *debezium) prepare(c *codec) {
@@ -117,7 +117,7 @@ func (z *debezium) parse(d *Decoder, m message, e *entry) error {
 	if err != nil {
 		return err
 	}
-	if err := z.value.pick(d, body); err != nil {
+	if err := z.walk(d, c, body, e); err != nil {
 		return err
 	}
 	members := &z.value.members
@@ -131,7 +131,7 @@ func (z *debezium) parse(d *Decoder, m message, e *entry) error {
 	if ev.op, err = debeziumOp(jsonscan.Unquote(members[memberOp])); ev.op == 0 {
 		return err
 	}
-	if d.opts.Sources || d.opts.Tables || ev.op == change.Truncate {
+	if e.origin.from == fromJSON || ev.op == change.Truncate {
 		if err := z.readSource(d, e); err != nil {
 			return err
 		}
@@ -151,14 +151,49 @@ func orNil(value []byte) []byte {
 	return value
 }
 
+// walk finds the envelope's members. It reads the new image as it passes, and the
+// source too if that is wanted.
+func (z *debezium) walk(d *Decoder, c *codec, body []byte, e *entry) error {
+	s, v := &d.scanner, &z.value
+	if s.Reset(body); s.Peek() != '{' {
+		return v.pick(d, body)
+	}
+	v.members = [memberCount][]byte{}
+	for n := 0; ; n++ {
+		member, ok := v.picker.Next(s, n)
+		switch {
+		case !ok:
+			return s.End()
+		case member == memberAfter && v.members[memberAfter] == nil:
+			v.members[member] = d.passJSONImage(c)
+		case member == memberSource && (d.opts.Sources || d.opts.Tables) && s.Peek() == '{':
+			start := s.Pos()
+			z.source.Pick(s)
+			v.members[member] = s.Since(start)
+			e.origin.setJSON(z.facts[:])
+		case member <= memberOp && v.members[member] != nil:
+			return failf(kindEnvelope, "a member of the envelope appears twice")
+		default:
+			// All that is of use after op is an object.
+			if v.members[member] = s.Skip(); member == memberOp && v.members[memberAfter] != nil && s.SkipRest() {
+				return s.End()
+			}
+		}
+	}
+}
+
+// readSource reads what walk has left unread of the source and the transaction.
 func (z *debezium) readSource(d *Decoder, e *entry) error {
 	source, group := z.value.members[memberSource], z.value.members[memberTransaction]
-	if len(source) == 0 || source[0] != '{' {
-		return nil
+	if e.origin.from != fromJSON && len(source) > 0 && source[0] == '{' {
+		d.scanner.Reset(source)
+		if z.source.Pick(&d.scanner); d.scanner.Err() != nil {
+			return d.scanner.Err()
+		}
+		e.origin.setJSON(z.facts[:])
 	}
-	e.origin.setJSON(z.facts[:])
-	if err := d.pick(&z.source, source, z.facts[:]); err != nil || len(group) == 0 || group[0] != '{' {
-		return err
+	if z.facts[factGroup] = nil; len(group) == 0 || group[0] != '{' {
+		return nil
 	}
 	return d.pick(&z.transaction, group, z.facts[factGroup:factGroup+1])
 }

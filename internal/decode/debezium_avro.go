@@ -101,14 +101,14 @@ func (p *avroPlan) walk(d *Decoder, m message, facts bool) (ev event, op []byte)
 			}
 		case facts && f.slots != nil:
 			c.Pick(f.schema, f.slots, p.facts[:])
-		default:
+		case f.member == memberAfter:
+			ev.after = d.passAvroImage(m.codec)
+		case f.member == memberBefore:
 			start := c.Pos()
 			c.SkipPresent(f.schema)
-			if f.member == memberBefore {
-				ev.before = c.Since(start)
-			} else if f.member == memberAfter {
-				ev.after = c.Since(start)
-			}
+			ev.before = c.Since(start)
+		default:
+			c.SkipPresent(f.schema)
 		}
 	}
 	return ev, op

@@ -31,8 +31,10 @@ type Decoder struct {
 	scanner  jsonscan.Scanner
 	cursor   avro.Cursor
 
-	entry     entry   // the record being read
-	open      *layout // the only layout that may hold rows; that of the last change
+	entry     entry        // the record being read
+	early     bool         // its new image is in the current row of open: see early.go
+	tally     column.Tally // as it stood before the record
+	open      *layout      // the only layout that may hold rows; that of the last change
 	openBytes int
 	chunks    []*change.Chunk
 	positions []byte // the block that new positions are cut from; never reused
@@ -85,7 +87,7 @@ func New(o Options) (*Decoder, error) {
 		d.envelope = newCanal()
 	}
 	if o.Format == Debezium || o.Format == Rows {
-		d.rules.Connect = true
+		d.rules.Debezium = o.Format == Debezium
 		if d.rules.Placeholder, err = column.NewPlaceholder(o.Placeholder); err != nil {
 			return nil, err
 		}
@@ -108,6 +110,7 @@ func (d *Decoder) Decode(ctx context.Context, records []change.Record) ([]*chang
 		}
 		r := &records[i]
 		err := d.decode(ctx, r)
+		d.dropEarly()
 		if err == nil {
 			continue
 		}
@@ -141,7 +144,8 @@ func (d *Decoder) decode(ctx context.Context, r *change.Record) error {
 	}
 	e := &d.entry
 	e.record, e.shape, e.events, e.whole, e.origin.from = r, nil, e.events[:0], false, fromNowhere
-	d.keys.loaded = false
+	d.keys.loaded, d.tally = false, d.rules.Tally
+	d.rules.Room = d.room()
 
 	m, err := d.unwrap(ctx, registry.Value, r.Value, r.Headers)
 	switch {
@@ -184,23 +188,25 @@ const maxAttempts = 256
 // store adds the entry's changes to a chunk, all or none. The layout grows if
 // they need it to, and is replaced only once they have all been taken.
 func (d *Decoder) store(ctx context.Context, first *layout, e *entry) error {
-	l, tally := first, d.rules.Tally
+	l := first
+	if l != d.open {
+		d.dropEarly()
+	}
 	for attempt := 0; ; attempt++ {
 		rows := len(l.ops)
-		d.rules.Room = min(16*d.opts.Limits.RecordBytes, 1<<30)
 		err := d.write(ctx, l, e)
 		if err == nil {
 			break
 		}
 		l.truncate(rows)
-		d.rules.Tally = tally
+		d.early, d.rules.Tally, d.rules.Room = false, d.tally, d.room()
 		grown, growErr := d.grow(l, err)
 		switch {
 		case growErr != nil:
 			return growErr
 		case grown != nil && attempt < maxAttempts:
 			l = grown
-		case !d.dropBeforeImage(e, err):
+		case !l.dropBeforeImage(e, err):
 			return l.explain(err)
 		default:
 			l = first
@@ -215,6 +221,9 @@ func (d *Decoder) store(ctx context.Context, first *layout, e *entry) error {
 	}
 	return nil
 }
+
+// room is how many bytes one record may take in columns.
+func (d *Decoder) room() int { return min(16*d.opts.Limits.RecordBytes, 1<<30) }
 
 func (d *Decoder) flush() {
 	if d.open != nil && len(d.open.ops) > 0 {

@@ -93,7 +93,7 @@ func (s *sample) vote(ctx context.Context, d *Decoder, records []change.Record) 
 
 func (d *Decoder) formatOf(m message) string {
 	body, err := d.asJSON(registry.Value, m)
-	var v debeziumValue
+	v := newDebeziumValue()
 	if err != nil || v.pick(d, body) != nil {
 		return ""
 	}

@@ -37,6 +37,9 @@ func (d *Decoder) grow(l *layout, cause error) (*layout, error) {
 				return
 			}
 			i, specs, changed = len(specs), append(specs, d.spec(l.id, name, source)), true
+			if specs[i].Type != nil {
+				places[strings.ToLower(name)] = i
+			}
 		}
 		changed = specs[i].Inferred && d.widen(&specs[i], value) || changed
 	})

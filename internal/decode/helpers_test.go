@@ -278,3 +278,16 @@ func (f fakeRegistry) avro(t testing.TB, schema string) func(string) string {
 		return string(must(codec.BinaryFromNative([]byte(frame), native))(t))
 	}
 }
+
+// cell prints the type and the last value of column v, or the reason for a reject.
+func (r result) cell() string {
+	if len(r.rejects) > 0 {
+		return "reject: " + r.rejects[0].Reason
+	}
+	c := r.chunks[len(r.chunks)-1]
+	col := c.Rows.Column(types.Find(c.Rows.Schema(), "v"))
+	if len(c.Partials) > 0 {
+		return "unchanged"
+	}
+	return types.Name(col.DataType()) + " " + vec.Format(col, col.Len()-1)
+}

@@ -82,8 +82,6 @@ func (x *maxwell) parse(d *Decoder, m message, e *entry) error {
 		return e.add(event{op: change.Update, before: orNil(x.members[binlogOld]), after: data})
 	case "delete":
 		return e.add(event{op: change.Delete, before: data})
-	case "table-truncate":
-		return e.add(event{op: change.Truncate})
 	}
 	for _, prefix := range []string{"table-", "database-", "bootstrap-", "heartbeat"} {
 		if bytes.HasPrefix(kind, []byte(prefix)) {

@@ -62,17 +62,18 @@ func flattenedFact(name string) int {
 		return -1
 	}
 	name, ok := strings.CutPrefix(name, "__")
-	if fact, known := sourceFacts[strings.TrimPrefix(name, "source_")]; ok && known {
-		return fact
+	if !ok || strings.HasPrefix(name, "debezium.") {
+		return -1
 	}
-	return -1
+	return sourceFact(strings.TrimPrefix(name, "source_"))
 }
 
 // An origin holds an entry's facts, still as its record spells them.
 type origin struct {
-	from   uint8
-	json   [][]byte
-	binary []avro.Scalar
+	from    uint8
+	json    [][]byte
+	binary  []avro.Scalar
+	headers [factCount]avro.Scalar
 }
 
 const (
@@ -85,12 +86,13 @@ func (o *origin) setJSON(facts [][]byte) { o.from, o.json = fromJSON, facts }
 
 func (o *origin) setAvro(facts []avro.Scalar) { o.from, o.binary = fromAvro, facts }
 
-// fromHeaders takes the source table of a flattened tombstone from add.headers.
+// fromHeaders takes the facts that the flattening's add.headers put in headers.
 func (o *origin) fromHeaders(headers []change.Header) {
 	for _, h := range headers {
 		if fact := flattenedFact(h.Name); fact >= 0 {
 			if o.from == fromNowhere {
-				o.setAvro(make([]avro.Scalar, factCount))
+				clear(o.headers[:])
+				o.setAvro(o.headers[:])
 			}
 			o.binary[fact].Text = h.Value
 		}
@@ -113,8 +115,10 @@ func (o *origin) number(fact int) (int64, bool) {
 	if o.from == fromAvro && o.binary[fact].IsInt {
 		return o.binary[fact].Int, true
 	}
-	if o.from == fromJSON && o.json[fact] == nil {
-		return 0, false
+	if o.from == fromJSON {
+		if raw := o.json[fact]; len(raw) == 0 || raw[0] != '"' {
+			return scalar.ParseInt(raw)
+		}
 	}
 	return scalar.ParseInt(o.text(fact))
 }

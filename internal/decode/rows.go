@@ -19,7 +19,7 @@ type rows struct {
 }
 
 func newRows() *rows {
-	return &rows{picker: jsonscan.Picker{Slot: func(name []byte) int { return flattenedFact(string(name)) }}}
+	return &rows{value: newDebeziumValue(), picker: jsonscan.Picker{Slot: func(name []byte) int { return flattenedFact(string(name)) }}}
 }
 
 var errEnvelopeAsRow = failf(kindEnvelope, "the value is a whole Debezium event; set format: debezium")

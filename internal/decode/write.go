@@ -44,7 +44,7 @@ func (d *Decoder) endRow(l *layout, e *entry, op change.Op) {
 func (d *Decoder) readImage(l *layout, image []byte, binary, partly bool) error {
 	if binary {
 		l.reading = nil
-		d.cursor.Reset(image, d.depth())
+		d.cursor.Reset(image, d.opts.Limits.Depth)
 		return l.avro.Read(&d.cursor)
 	}
 	l.reading, l.readingTypes = image, nil
@@ -74,7 +74,9 @@ func (d *Decoder) writeUpsert(ctx context.Context, l *layout, e *entry, ev *even
 
 // writeRow adds the event's new image.
 func (d *Decoder) writeRow(ctx context.Context, l *layout, e *entry, ev *event, op change.Op) error {
-	if err := d.readImage(l, ev.after, ev.binary, false); err != nil {
+	if d.early {
+		d.early = false
+	} else if err := d.readImage(l, ev.after, ev.binary, false); err != nil {
 		return err
 	}
 	if l.missingKey() >= 0 {
@@ -114,6 +116,7 @@ func (l *layout) markPartial(r *change.Record, absent bool) {
 // writeDelete takes the key from the record's own if it can, since the old image
 // may be missing or hold stand-ins.
 func (d *Decoder) writeDelete(ctx context.Context, l *layout, e *entry, ev *event) error {
+	d.dropEarly()
 	filled := 0
 	if !e.whole {
 		var err error
@@ -142,9 +145,11 @@ func (d *Decoder) writeDelete(ctx context.Context, l *layout, e *entry, ev *even
 
 // dropBeforeImage lets a delete be tried again by its key alone, if it failed on
 // a value that the table was never going to keep.
-func (d *Decoder) dropBeforeImage(e *entry, cause error) bool {
+func (l *layout) dropBeforeImage(e *entry, cause error) bool {
 	ev := &e.events[0]
-	if ev.op != change.Delete || ev.before == nil || e.whole || len(e.record.Key) == 0 || !errors.Is(cause, column.ErrType) {
+	cell, ok := errors.AsType[*column.CellError](cause)
+	if !ok || ev.op != change.Delete || ev.before == nil || e.whole || len(e.record.Key) == 0 ||
+		errors.Is(cause, jsonscan.ErrSyntax) || len(l.key) == 0 || l.keyPicker.Slot([]byte(cell.Column)) >= 0 {
 		return false
 	}
 	ev.before = nil

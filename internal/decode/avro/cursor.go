@@ -37,6 +37,9 @@ func (c *Cursor) Err() error { return c.err }
 // Pos returns the offset of the next byte.
 func (c *Cursor) Pos() int { return c.pos }
 
+// Seek returns to an offset that Pos gave, and forgets any failure since.
+func (c *Cursor) Seek(pos int) { c.pos, c.err = pos, nil }
+
 // Since returns the bytes from an offset that Pos gave up to the next byte.
 func (c *Cursor) Since(pos int) []byte { return c.data[pos:c.pos] }
 
@@ -56,32 +59,34 @@ func (c *Cursor) fail(err error) {
 	c.pos = len(c.data)
 }
 
-func (c *Cursor) long() int64 {
-	data, i := c.data, c.pos
-	var u uint64
-	for shift := uint(0); i < len(data) && shift < 64; shift += 7 {
-		b := data[i]
-		i++
-		if u |= uint64(b&0x7f) << (shift & 63); b < 0x80 {
-			if shift == 63 && b > 1 {
-				break
-			}
-			c.pos = i
-			return int64(u>>1) ^ -int64(u&1)
-		}
-	}
-	c.fail(ErrCorrupt)
-	return 0
+const continues = 0x8080808080808080
+
+// shortLong decodes a number that ends within the eight bytes of w, given the
+// high bits of the bytes that could end it, and returns its length.
+func shortLong(w, ends uint64) (v int64, size int) {
+	w &= (ends ^ (ends - 1)) &^ continues
+	w = w&0x007f007f007f007f | w&0x7f007f007f007f00>>1
+	w = w&0x00003fff00003fff | w&0x3fff00003fff0000>>2
+	w = w&0x000000000fffffff | w&0x0fffffff00000000>>4
+	return int64(w>>1) ^ -int64(w&1), bits.TrailingZeros64(ends)>>3 + 1
 }
 
-func (c *Cursor) skipLong() {
-	if c.pos+8 <= len(c.data) {
-		if ends := ^binary.LittleEndian.Uint64(c.data[c.pos:]) & 0x8080808080808080; ends != 0 {
-			c.pos += bits.TrailingZeros64(ends)>>3 + 1
-			return
+func (c *Cursor) long() int64 {
+	data, i := c.data, c.pos
+	if i+8 <= len(data) {
+		if w := binary.LittleEndian.Uint64(data[i:]); w&continues != continues {
+			v, size := shortLong(w, ^w&continues)
+			c.pos += size
+			return v
 		}
 	}
-	c.long()
+	u, size := binary.Uvarint(data[i:])
+	if size <= 0 {
+		c.fail(ErrCorrupt)
+		return 0
+	}
+	c.pos += size
+	return int64(u>>1) ^ -int64(u&1)
 }
 
 func (c *Cursor) take(n int64) []byte {
@@ -199,7 +204,7 @@ func (c *Cursor) SkipPresent(s *Schema) {
 	switch s.kind {
 	case null:
 	case integer, enum:
-		c.skipLong()
+		c.long()
 	case text, blob:
 		c.bytes()
 	case boolean:
@@ -226,16 +231,8 @@ func (c *Cursor) skipNested(s *Schema) {
 	if !c.enter(len(s.members)) {
 		return
 	}
-	for _, field := range s.members {
-		switch {
-		case !c.Present(field):
-		case field.kind == integer:
-			c.skipLong()
-		case field.kind == text:
-			c.bytes()
-		default:
-			c.SkipPresent(field)
-		}
+	if s.kind == record {
+		c.Pick(s, nil, nil)
 	}
 	for left := int64(0); s.kind != record && c.more(&left); {
 		if s.kind == dictionary {

@@ -1,6 +1,8 @@
 package avro
 
 import (
+	"encoding/binary"
+	"math/bits"
 	"unicode/utf8"
 
 	"github.com/silt/silt/internal/decode/column"
@@ -136,20 +138,58 @@ func (c *Cursor) Scalar(s *Schema) Scalar {
 	return Scalar{}
 }
 
-// Pick reads the first len(slots) fields of a record. Field i goes to
-// values[slots[i]], or nowhere if that slot is negative.
+// Pick steps over a record for which Present has been called. If there are slots,
+// field i goes to values[slots[i]], or nowhere if that slot is negative.
+//
+// Most of a Debezium event passes through this loop, so it handles short numbers
+// and strings itself, with its position in a register.
 func (c *Cursor) Pick(s *Schema, slots []int, values []Scalar) {
-	for i, slot := range slots {
-		switch field := s.members[i]; {
-		case slot >= 0:
-			values[slot] = c.Scalar(field)
-		case !c.Present(field):
-		case field.kind == integer:
-			c.skipLong()
-		case field.kind == text:
-			c.bytes()
-		default:
-			c.SkipPresent(field)
+	data, pos := c.data, c.pos
+	for i, field := range s.steps {
+		slot := -1
+		if i < len(slots) {
+			slot = slots[i]
 		}
+		if start := pos; pos+10 <= len(data) {
+			if field.nullTag >= 0 {
+				tag := data[pos]
+				if pos++; tag == byte(field.nullTag) {
+					if slot >= 0 {
+						values[slot] = Scalar{}
+					}
+					continue
+				} else if tag&^2 != 0 {
+					field.kind = null
+				}
+			}
+			w := binary.LittleEndian.Uint64(data[pos:])
+			switch ends := ^w & continues; {
+			case field.kind == integer && slot < 0 && ends != 0:
+				pos += bits.TrailingZeros64(ends)>>3 + 1
+				continue
+			case field.kind == integer && slot < 0 && data[pos+8] < 0x80:
+				pos += 9
+				continue
+			case field.kind == integer && ends != 0:
+				v, size := shortLong(w, ends)
+				values[slot] = Scalar{Int: v, IsInt: true}
+				pos += size
+				continue
+			case (field.kind == text || field.kind == blob && slot < 0) && w&0x81 == 0 && pos+1+int(byte(w)>>1) <= len(data):
+				from := pos + 1
+				if pos = from + int(byte(w)>>1); slot >= 0 {
+					values[slot] = Scalar{Text: data[from:pos]}
+				}
+				continue
+			}
+			pos = start
+		}
+		if c.pos = pos; slot >= 0 {
+			values[slot] = c.Scalar(s.members[i])
+		} else {
+			c.Skip(s.members[i])
+		}
+		pos = c.pos
 	}
+	c.pos = pos
 }

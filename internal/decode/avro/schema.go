@@ -41,13 +41,14 @@ type Schema struct {
 	// nullTag is the first byte of a null if this is the union of null and one
 	// other type, and else is -1. The rest of the Schema is then the other type's.
 	nullTag int8
-	size    int       // of a fixed
-	symbols []string  // of an enum
-	items   *Schema   // of a list or dictionary, or what a recursive name refers to
-	members []*Schema // a record's fields, or a union's branches
-	labels  []string  // their names, as JSON up to the colon
-	pairs   bool      // a list of key and value records that stands for a map
-	link    bool      // a record's name, used within itself; items is the record
+	size    int         // of a fixed
+	symbols []string    // of an enum
+	items   *Schema     // of a list or dictionary, or what a recursive name refers to
+	members []*Schema   // a record's fields, or a union's branches
+	steps   []fieldStep // a record's fields, as the loops that step over them need them
+	labels  []string    // their names, as JSON up to the colon
+	pairs   bool        // a list of key and value records that stands for a map
+	link    bool        // a record's name, used within itself; items is the record
 	name    string
 }
 
@@ -57,6 +58,11 @@ var primitives = map[string]struct {
 }{
 	"null": {null, schema.Any}, "boolean": {boolean, schema.Bool}, "int": {integer, schema.Int32}, "long": {integer, schema.Int64},
 	"float": {float, schema.Float32}, "double": {double, schema.Float64}, "string": {text, schema.String}, "bytes": {blob, schema.Bytes},
+}
+
+type fieldStep struct {
+	kind    kind
+	nullTag int8
 }
 
 type parser struct {
@@ -175,6 +181,7 @@ func (p *parser) record(o map[string]any, namespace string) (*Schema, error) {
 			return nil, schema.Within(name, err)
 		}
 		s.addMember(t, name, member)
+		s.steps = append(s.steps, fieldStep{member.kind, member.nullTag})
 	}
 	s.Type = t
 	return s, nil

@@ -17,8 +17,8 @@ import (
 type Rules struct {
 	Placeholder *Placeholder // nil if the format has none
 	Depth       int          // how deeply a value may nest
-	// Connect says that Kafka Connect wrote the JSON, so a decimal may be in base64.
-	Connect bool
+	// Debezium says that a decimal without a schema is likely to be in base64.
+	Debezium bool
 	// Tally counts adjusted values. Whoever takes rows back restores it.
 	Tally Tally
 
@@ -62,8 +62,9 @@ type Column struct {
 	precision int
 	scale     int
 	bound     int64 // 10^precision, or the largest int64
-	extended  bool  // objects may be MongoDB's Extended JSON
-	weight    int   // the bytes that a null in this column and in each within it would take
+	inferred  bool
+	extended  bool // objects may be MongoDB's Extended JSON
+	weight    int  // the bytes that a null in this column and in each within it would take
 	rules     *Rules
 
 	fields *Table           // a struct's
@@ -76,7 +77,7 @@ var units = map[string]int64{"s": schema.Seconds, "ms": schema.Millis, "us": sch
 func newColumn(spec Spec, rules *Rules) (*Column, error) {
 	c := &Column{
 		buffer: buffer{id: spec.Type.ID(), typ: spec.Type},
-		source: spec.Source, sentAs: spec.SentAs, unit: spec.Source.Unit, extended: spec.Extended, rules: rules,
+		source: spec.Source, sentAs: spec.SentAs, unit: spec.Source.Unit, inferred: spec.Inferred, extended: spec.Extended, rules: rules,
 		least: 1, factor: 1,
 	}
 	if c.unit == 0 {

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/decode/jsonscan"
+	"github.com/silt/silt/internal/decode/scalar"
 	"github.com/silt/silt/internal/decode/schema"
 )
 
@@ -28,10 +29,19 @@ func (c *Column) ReadJSON(s *jsonscan.Scanner) error {
 	case '{', '[':
 		return c.readNested(s)
 	}
-	if v, ok := s.Int(); ok {
-		return c.Int(v)
+	start := s.Pos()
+	unscaled, scale, ok := s.Decimal()
+	switch {
+	case !ok:
+		return c.number(s.Number())
+	case scale == 0:
+		return c.Int(unscaled)
+	case c.id == arrow.FLOAT64 && c.floatWidth != 32 && max(unscaled, -unscaled) < 1e15:
+		// Both numbers are exact as floats, so their quotient is the nearest float.
+		c.pushFloat(float64(unscaled) / float64(scalar.Pow10[scale]))
+		return nil
 	}
-	return c.number(s.Number())
+	return c.number(s.Since(start))
 }
 
 func (c *Column) readNested(s *jsonscan.Scanner) error {

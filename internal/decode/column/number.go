@@ -81,8 +81,8 @@ func (c *Column) putInt(v int64) error {
 		c.push(v)
 		return nil
 	case arrow.BOOL:
-		if v != 0 && v != 1 {
-			return c.mismatch("a number other than 0 and 1")
+		if v != 0 && v != 1 || c.inferred {
+			return c.mismatch("this number")
 		}
 		c.push(v)
 		return nil

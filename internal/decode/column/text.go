@@ -59,6 +59,9 @@ func (c *Column) putText(text []byte) error {
 	case arrow.BINARY:
 		return c.putEncoded(text)
 	case arrow.BOOL:
+		if c.inferred {
+			return c.mismatch("text")
+		}
 		return c.putBoolText(text)
 	case arrow.DATE32, arrow.TIMESTAMP:
 		if v, ok := scalar.ParseInt(text); ok && c.unit != 0 {
@@ -68,9 +71,16 @@ func (c *Column) putText(text []byte) error {
 	case arrow.LIST, arrow.MAP, arrow.STRUCT:
 		return c.putDocument(text)
 	case arrow.DECIMAL128:
-		if c.source.Kind == schema.Any && c.sentAs != "text" && c.rules.Connect {
-			return c.putUntypedDecimal(text)
+		if c.source.Kind == schema.Any && c.mayBeEncoded(text) {
+			b, err := c.decodeBytes(text)
+			if err != nil {
+				return c.mismatch("text that is neither a number nor an encoded decimal")
+			}
+			return c.putUnscaled(b, c.scale)
 		}
+	}
+	if c.inferred && len(text) > 1 && (text[0] == '+' || text[0] == '0' && text[1] != '.') {
+		return c.mismatch("text") // A postcode or a telephone number is more than its value.
 	}
 	return c.number(text)
 }
@@ -84,22 +94,16 @@ func (c *Column) putBoolText(text []byte) error {
 	return c.mismatch("text other than true and false")
 }
 
-// putUntypedDecimal stores a string that may hold digits or, as Kafka Connect
-// sends by default, the base64 of an unscaled value. Text that reads as a number
-// is one; base64 that is all digits needs sent_as.
-func (c *Column) putUntypedDecimal(text []byte) error {
-	if c.sentAs == "" {
-		_, digits := scalar.ParseNumber(text)
-		_, special := scalar.SpecialFloat(text)
-		if digits || special {
-			return c.putNumber(text)
-		}
+// mayBeEncoded reports whether a string without a schema is to be read as Kafka
+// Connect sends a decimal: as its unscaled bytes. Text that reads as a number is
+// one, so base64 that is all digits needs sent_as.
+func (c *Column) mayBeEncoded(text []byte) bool {
+	if c.sentAs != "" || c.inferred {
+		return c.sentAs == "base64" || c.sentAs == "hex"
 	}
-	b, err := c.decodeBytes(text)
-	if err != nil {
-		return c.mismatch("text that is neither a number nor base64")
-	}
-	return c.putUnscaled(b, c.scale)
+	_, digits := scalar.ParseNumber(text)
+	_, special := scalar.SpecialFloat(text)
+	return !digits && !special && (c.rules.Debezium || bytes.HasSuffix(text, []byte("=")))
 }
 
 func (c *Column) putEncoded(text []byte) error {

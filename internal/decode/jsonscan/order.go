@@ -1,6 +1,9 @@
 package jsonscan
 
-import "unsafe"
+import (
+	"bytes"
+	"encoding/binary"
+)
 
 // maxPredicted bounds what an Order remembers of one hostile document.
 const maxPredicted = 1 << 13
@@ -12,6 +15,19 @@ type Order struct{ members []member }
 type member struct {
 	lead []byte // from the end of the previous value through the colon
 	slot int
+	// A lead of at most 16 bytes is compared as two masked words.
+	words, masks [2]uint64
+}
+
+func (m *member) set(lead []byte, slot int) {
+	m.lead, m.slot = append(m.lead[:0], lead...), slot
+	var text, mask [16]byte
+	for i := range copy(text[:], lead) {
+		mask[i] = 0xff
+	}
+	for i := range 2 {
+		m.words[i], m.masks[i] = binary.LittleEndian.Uint64(text[8*i:]), binary.LittleEndian.Uint64(mask[8*i:])
+	}
 }
 
 // Predicted moves to the value of member n if it is spelled as it was last time,
@@ -20,8 +36,16 @@ func (o *Order) Predicted(s *Scanner, n int) (slot int, ok bool) {
 	if n >= len(o.members) {
 		return 0, false
 	}
-	m := &o.members[n]
-	return m.slot, s.Literal(unsafe.String(unsafe.SliceData(m.lead), len(m.lead)))
+	m, rest := &o.members[n], s.data[s.pos:]
+	if len(m.lead) <= 16 && len(rest) >= 16 {
+		ok = binary.LittleEndian.Uint64(rest)&m.masks[0] == m.words[0] && binary.LittleEndian.Uint64(rest[8:])&m.masks[1] == m.words[1]
+	} else {
+		ok = bytes.HasPrefix(rest, m.lead)
+	}
+	if ok {
+		s.pos += len(m.lead)
+	}
+	return m.slot, ok
 }
 
 // Learn records the slot of member n, whose name the scanner has read from start on.
@@ -30,7 +54,7 @@ func (o *Order) Learn(s *Scanner, n, start, slot int) {
 		o.members = append(o.members, member{})
 	}
 	if n < len(o.members) {
-		o.members[n] = member{append(o.members[n].lead[:0], s.Since(start)...), slot}
+		o.members[n].set(s.Since(start), slot)
 	}
 }
 

@@ -36,14 +36,11 @@ func (s *Scanner) Err() error { return s.err }
 // Pos returns the offset of the next byte.
 func (s *Scanner) Pos() int { return s.pos }
 
-// Seek returns to an offset that Pos gave.
-func (s *Scanner) Seek(pos int) { s.pos = pos }
+// Seek returns to an offset that Pos gave, and forgets any failure since.
+func (s *Scanner) Seek(pos int) { s.pos, s.err = pos, nil }
 
 // Since returns the bytes from an offset that Pos gave up to the next byte.
 func (s *Scanner) Since(pos int) []byte { return s.data[pos:s.pos] }
-
-// Rest returns the bytes not yet read.
-func (s *Scanner) Rest() []byte { return s.data[s.pos:] }
 
 func (s *Scanner) fail(err error) {
 	if s.err == nil {
@@ -226,63 +223,4 @@ func codeUnit(b []byte) (r rune) {
 		}
 	}
 	return r
-}
-
-// Int reads the next value if it is an integer of at most 18 digits. Otherwise
-// it consumes nothing. Peek must have been called.
-func (s *Scanner) Int() (v int64, ok bool) {
-	data, i := s.data, s.pos
-	negative := i < len(data) && data[i] == '-'
-	if negative {
-		i++
-	}
-	first := i
-	for ; i < len(data); i++ {
-		c := data[i]
-		if c-'0' >= 10 {
-			if c == '.' || c|0x20 == 'e' {
-				return 0, false
-			}
-			break
-		}
-		v = v*10 + int64(c-'0')
-	}
-	if n := i - first; n == 0 || n > 18 || data[first] == '0' && (n > 1 || negative) {
-		return 0, false
-	}
-	if s.pos = i; negative {
-		v = -v
-	}
-	return v, true
-}
-
-// Number reads a number and returns its text.
-func (s *Scanner) Number() []byte {
-	s.Peek()
-	start := s.pos
-	s.Literal("-")
-	ok := s.Literal("0") || s.digits()
-	if ok && s.Literal(".") {
-		ok = s.digits()
-	}
-	if ok && s.pos < len(s.data) && s.data[s.pos]|0x20 == 'e' {
-		s.pos++
-		_ = s.Literal("+") || s.Literal("-")
-		ok = s.digits()
-	}
-	if !ok {
-		s.fail(ErrSyntax)
-		return nil
-	}
-	return s.data[start:s.pos]
-}
-
-func (s *Scanner) digits() bool {
-	data, i := s.data, s.pos
-	for i < len(data) && data[i]-'0' < 10 {
-		i++
-	}
-	some := i > s.pos
-	s.pos = i
-	return some
 }

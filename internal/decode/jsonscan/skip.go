@@ -22,7 +22,7 @@ func (s *Scanner) Skip() []byte {
 	case '[':
 		end = nestedEnd(data, start)
 	default:
-		for end = start; end < len(data) && inWord[data[end]]; end++ {
+		for end = digitsEnd(data, start); end < len(data) && inWord[data[end]]; end++ {
 		}
 	}
 	if end <= start {
@@ -65,15 +65,35 @@ func stringEnd(data []byte, i int) int {
 
 // flatObjectEnd finds the end of an object that holds no other, with a few of the
 // runtime's vectorised searches. The first closing brace is the end if no brace
-// opens before it and an even number of quotes does. Otherwise it returns -1.
+// opens before it and it is not within a string. Otherwise it returns -1.
 func flatObjectEnd(data []byte, i int) int {
 	n := bytes.IndexByte(data[i:], '}')
 	if n < 0 {
 		return -1
 	}
 	body := data[i : i+n]
-	if bytes.IndexByte(body, '{') >= 0 {
+	if bytes.IndexByte(body, '{') >= 0 || !endsOutsideString(body) {
 		return -1
+	}
+	return i + n + 1
+}
+
+// SkipRest steps past the end of the current object if that is quick, and no
+// object is left within it.
+func (s *Scanner) SkipRest() bool {
+	end := flatObjectEnd(s.data, s.pos)
+	if end >= 0 {
+		s.pos = end
+	}
+	return end >= 0
+}
+
+// endsOutsideString takes JSON that starts outside a string.
+func endsOutsideString(body []byte) bool {
+	// Only punctuation can precede an opening quote, and a backslash an inner one.
+	last := bytes.LastIndexByte(body, '"')
+	if last < 0 || last > 0 && (body[last-1]|0x20-'a' < 26 || body[last-1]-'0' < 10) {
+		return true
 	}
 	quotes := bytes.Count(body, []byte{'"'})
 	for {
@@ -86,10 +106,7 @@ func flatObjectEnd(data []byte, i int) int {
 		}
 		body = body[at+2:]
 	}
-	if quotes&1 != 0 {
-		return -1
-	}
-	return i + n + 1
+	return quotes&1 == 0
 }
 
 func nestedEnd(data []byte, i int) int {

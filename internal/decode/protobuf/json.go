@@ -18,6 +18,9 @@ import (
 // maxJSONBytes bounds a rewritten message, which absent fields can make far larger than its bytes.
 const maxJSONBytes = 256 << 20
 
+// maxOccurrences bounds the stack to about as much.
+const maxOccurrences = 4 << 20
+
 var (
 	errCorrupt  = errors.New("the bytes do not match their Protobuf schema")
 	errTooLarge = errors.New("a Protobuf message expands to over 256 MiB")
@@ -101,6 +104,9 @@ func (f *File) split(m *Message, data []byte) error {
 		}
 		if n < 0 {
 			return errCorrupt
+		}
+		if len(f.stack) > maxOccurrences {
+			return errTooLarge
 		}
 		data = data[n:]
 		if i, ok := m.byNumber[number]; ok {

@@ -89,7 +89,7 @@ func annotate(t *schema.Type, d protoreflect.FieldDescriptor) error {
 			t.Kind = schema.Int16
 		}
 	}
-	if scale, ok := schema.Integer(parameters["scale"]); ok && t.Name == "confluent.type.Decimal" {
+	if scale, ok := schema.Integer(cmp.Or(parameters["scale"], parameters["connect.scale"])); ok && t.Name == "confluent.type.Decimal" {
 		precision, _ := schema.Integer(cmp.Or(parameters["precision"], parameters["connect.decimal.precision"]))
 		return t.SetDecimal(precision, scale)
 	}

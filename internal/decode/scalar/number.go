@@ -3,6 +3,7 @@ package scalar
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"math/big"
 	"math/bits"
@@ -73,6 +74,13 @@ func ParseInt(text []byte) (int64, bool) {
 		return 0, false
 	}
 	var v uint64
+	for ; len(digits) >= 8 && v < 1e10; digits = digits[8:] {
+		w := binary.LittleEndian.Uint64(digits)
+		if (w+0x4646464646464646|(w-0x3030303030303030))&0x8080808080808080 != 0 {
+			return 0, false
+		}
+		v = v*1e8 + EightDigits(w)
+	}
 	for _, c := range digits {
 		if c-'0' >= 10 || v > math.MaxInt64/10 {
 			return 0, false
@@ -83,6 +91,14 @@ func ParseInt(text []byte) (int64, bool) {
 		return -int64(v), v <= 1<<63
 	}
 	return int64(v), v < 1<<63
+}
+
+// EightDigits returns the value of eight digits that were loaded as a little-endian
+// word. A zero byte counts as the digit 0.
+func EightDigits(w uint64) uint64 {
+	w = (w & 0x0f0f0f0f0f0f0f0f) * (10<<8 + 1) >> 8
+	w = (w & 0x00ff00ff00ff00ff) * (100<<16 + 1) >> 16
+	return (w & 0x0000ffff0000ffff) * (10000<<32 + 1) >> 32
 }
 
 // Digits returns the number of significant digits.
