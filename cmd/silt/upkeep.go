@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/progress"
+	"github.com/silt/silt/internal/route"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/upkeep"
+	"github.com/silt/silt/internal/warehouse"
+)
+
+// A keptTable is one table that `silt compact` or `silt vacuum` works on.
+type keptTable struct {
+	name        string
+	table       *txn.Table
+	keeper      *upkeep.Keeper
+	compactions *int
+	stderr      io.Writer
+}
+
+// forEachTable makes cmd do work on the tables that its arguments name, or else on
+// those of the config, or with no such list on all in the warehouse. One table's
+// failure does not stop the rest.
+func forEachTable(cmd *cobra.Command, work func(context.Context, keptTable, io.Writer) error) {
+	flags := addConfigFlags(cmd)
+	location := cmd.Flags().StringP("warehouse", "w", "", "the `folder` or URL that holds the tables, in place of the config's")
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		var overrides []string
+		if *location != "" {
+			overrides = []string{"warehouse=" + *location}
+		}
+		cfg, err := flags.load(overrides...)
+		if err != nil {
+			return err
+		}
+		ctx := cmd.Context()
+		w, err := warehouse.Open(ctx, cfg.Warehouse, cfg.Storage)
+		if err != nil {
+			return err
+		}
+		if names, err = chooseTables(ctx, cfg, w, names); err != nil {
+			return err
+		}
+		if len(names) == 0 {
+			_, err = fmt.Fprintf(cmd.ErrOrStderr(), "There are no tables in %s yet.\n", cfg.Warehouse)
+			return err
+		}
+		var failures []error
+		for _, name := range names {
+			t, err := openKept(cmd, cfg, w, name)
+			if err == nil {
+				err = work(ctx, t, cmd.OutOrStdout())
+			}
+			if err != nil {
+				failures = append(failures, fmt.Errorf("table %s: %w", name, err))
+			}
+			if ctx.Err() != nil {
+				break
+			}
+		}
+		return errors.Join(failures...)
+	}
+}
+
+func chooseTables(ctx context.Context, cfg *config.Config, w *warehouse.Warehouse, named []string) ([]string, error) {
+	stored, err := w.Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range named {
+		if !slices.Contains(stored, name) {
+			return nil, fmt.Errorf("there is no table %q in %s", name, cfg.Warehouse)
+		}
+	}
+	if len(named) > 0 {
+		return named, nil
+	}
+	return slices.DeleteFunc(stored, func(name string) bool {
+		_, err := route.Entry(cfg.Tables, name)
+		return err != nil && len(cfg.Tables) > 0
+	}), nil
+}
+
+func openKept(cmd *cobra.Command, cfg *config.Config, w *warehouse.Warehouse, name string) (t keptTable, err error) {
+	t = keptTable{name: name, compactions: new(int), stderr: cmd.ErrOrStderr()}
+	folder, err := w.Table(name)
+	if err != nil {
+		return t, err
+	}
+	o := upkeep.Options{Config: cfg.Upkeep, Logger: newLogger(cmd, cfg.Log), OnCompact: func(int, int64) { *t.compactions++ }}
+	if spec, err := route.Entry(cfg.Tables, name); err == nil {
+		o.Table = &spec
+	}
+	if t.table, err = txn.Open(cmd.Context(), folder, txn.Options{CacheDir: cfg.CacheDir, Logger: o.Logger}); err == nil {
+		t.keeper = upkeep.New(t.table, o)
+	}
+	return t, err
+}
+
+// showProgress draws a bar on a terminal until stop is called.
+func (t keptTable) showProgress(doing string) (_ upkeep.Progress, stop func()) {
+	var done, total atomic.Int64
+	stop = progress.Show(t.stderr, func() string {
+		return fmt.Sprintf("%s %s %s", doing, t.name, progress.Bar(done.Load(), max(total.Load(), 1), 30))
+	})
+	return func(d, t int64) { done.Store(d); total.Store(t) }, stop
+}
+
+func filesAndBytes(files int, size int64) string {
+	noun, amount, unit := "files", float64(size)/1024, 0
+	if files == 1 {
+		noun = "file"
+	}
+	for ; amount >= 1024 && unit < 4; unit++ {
+		amount /= 1024
+	}
+	return fmt.Sprintf("%s %s, %.1f %ciB", progress.Count(files), noun, amount, "KMGTP"[unit])
+}
