@@ -85,13 +85,15 @@ type Usage struct {
 	Reads, Writes           int64 // requests; listings count as reads, and deletions as writes
 	BytesRead, BytesWritten int64
 	Elapsed                 time.Duration
+	// Finding is the part of Elapsed spent planning and running the joins.
+	Finding time.Duration
 }
 
 func usageOf(tally *bucket.Tally, started time.Time) Usage {
 	c := tally.Counts()
-	return Usage{c.Reads + c.Lists, c.Creates + c.Replaces + c.Deletes, c.BytesRead, c.BytesWritten, time.Since(started)}
+	return Usage{c.Reads + c.Lists, c.Creates + c.Replaces + c.Deletes, c.BytesRead, c.BytesWritten, time.Since(started), 0}
 }
 
 func (u Usage) plus(v Usage) Usage {
-	return Usage{u.Reads + v.Reads, u.Writes + v.Writes, u.BytesRead + v.BytesRead, u.BytesWritten + v.BytesWritten, u.Elapsed + v.Elapsed}
+	return Usage{u.Reads + v.Reads, u.Writes + v.Writes, u.BytesRead + v.BytesRead, u.BytesWritten + v.BytesWritten, u.Elapsed + v.Elapsed, u.Finding + v.Finding}
 }

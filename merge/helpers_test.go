@@ -93,7 +93,7 @@ type fixture struct {
 }
 
 func define(columns string, key []string, indexes ...txn.Index) store.Metadata {
-	return txn.WithIndexes(txn.WithKey(store.Metadata{Schema: schemaOf(columns)}, key), indexes)
+	return txn.WithIndexes(txn.WithKey(store.Metadata{Schema: schemaOf(columns), Properties: map[string]string{store.DeletionVectorsProperty: "true"}}, key), indexes)
 }
 
 // newFixture creates a table, and appends each source in a commit of its own.

@@ -66,6 +66,9 @@ func (p *Plan) String() string {
 		o.add(0, "Read: %d bytes in %d requests", u.BytesRead, u.Reads)
 		o.add(0, "Written: %d bytes in %d requests", u.BytesWritten, u.Writes)
 		o.add(0, "Time: %.1f ms", u.Elapsed.Seconds()*1000)
+		if u.Finding > 0 {
+			o.add(1, "finding rows: %.1f ms", u.Finding.Seconds()*1000)
+		}
 	}
 	return strings.Join(o, "\n")
 }

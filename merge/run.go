@@ -50,6 +50,7 @@ func Commit(ctx context.Context, table *txn.Table, operation string, parameters 
 		return nil, err
 	}
 	plan.Version, plan.Usage = int64(snapshot.Version), usageOf(tally, started)
+	plan.Usage.Finding = plan.Counters.joinTime
 	return plan, nil
 }
 

@@ -48,7 +48,7 @@ func Parts(ctx context.Context, src Source, memory int64) iter.Seq2[*Part, error
 		part := newPart(src.Schema(), 0)
 		for rec, err := range src.Scan(ctx) {
 			if err == nil {
-				err = conforms(rec, src.Schema())
+				err = Conforms(rec, src.Schema())
 			}
 			if err != nil {
 				yield(nil, err)
@@ -74,7 +74,8 @@ func Parts(ctx context.Context, src Source, memory int64) iter.Seq2[*Part, error
 	}
 }
 
-func conforms(rec arrow.RecordBatch, schema *arrow.Schema) error {
+// Conforms returns an error if a batch does not have the types of its source.
+func Conforms(rec arrow.RecordBatch, schema *arrow.Schema) error {
 	if int(rec.NumCols()) != schema.NumFields() {
 		return fmt.Errorf("a batch of the source has %d columns, but its schema has %d", rec.NumCols(), schema.NumFields())
 	}
