@@ -88,10 +88,8 @@ func (d *Decoder) writeKeyChange(ctx context.Context, l *layout, e *entry, ev *e
 			return err
 		}
 	}
-	if l.missingKey() >= 0 {
-		if _, err := d.fillKeyFromRecord(ctx, l, e, true); err != nil {
-			return err
-		}
+	if err := d.completeKey(ctx, l, e); err != nil {
+		return err
 	}
 	row := len(l.ops)
 	d.endRow(l, e, change.Delete)

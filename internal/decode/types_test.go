@@ -63,7 +63,7 @@ func TestConnectTypes(t *testing.T) {
 		{`"type":"int8"`, "-128", "byte -128"}, {`"type":"int8"`, "128", "reject"}, {`"type":"int16"`, "1.5", "reject"},
 		{plainLong, "-9223372036854775808", "long -9223372036854775808"}, {plainLong, "9223372036854775808", "reject"}, {plainLong, "1e3", "long 1000"},
 		{plainLong + `,"parameters":{"__debezium.source.column.type":"BIGINT UNSIGNED ZEROFILL"}`, "-2", "decimal(20,0) 18446744073709551614"},
-		{`"type":"float"`, "3.4028235E38", "float 3.4028235e+38"}, {`"type":"float"`, `"NaN"`, "float NaN"}, {`"type":"float"`, "1e39", "reject"},
+		{`"type":"float"`, "3.4028235E38", "float 3.4028235e+38"}, {`"type":"float"`, "123456790", "float 1.2345679e+08"}, {`"type":"float"`, `"NaN"`, "float NaN"}, {`"type":"float"`, "1e39", "reject"},
 		{`"type":"double"`, `"-Infinity"`, "double -Infinity"}, {`"type":"double"`, "-0.0", "double -0"}, {`"type":"double"`, "4.9E-324", "double 5e-324"},
 		{`"type":"boolean"`, "true", "boolean true"}, {`"type":"bytes"`, `"AP8="`, `binary \x00ff`}, {`"type":"bytes"`, `"A"`, "reject"},
 		{plainText, `"\ud83e\udd80\u0000"`, "string 🦀\x00"}, {named("string", "data.Json"), `"{\"a\": 1.10}"`, `string {"a": 1.10}`},

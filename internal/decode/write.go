@@ -79,13 +79,8 @@ func (d *Decoder) writeRow(ctx context.Context, l *layout, e *entry, ev *event, 
 	} else if err := d.readImage(l, ev.after, ev.binary, false); err != nil {
 		return err
 	}
-	if l.missingKey() >= 0 {
-		if _, err := d.fillKeyFromRecord(ctx, l, e, true); err != nil {
-			return err
-		}
-		if err := l.requireKey(); err != nil {
-			return err
-		}
+	if err := d.completeKey(ctx, l, e); err != nil {
+		return err
 	}
 	if absent := d.opts.AbsentIsUnchanged && d.opts.Format == Rows; absent || len(l.table.Unavailable) > 0 {
 		l.markPartial(e.record, absent)
@@ -130,7 +125,7 @@ func (d *Decoder) writeDelete(ctx context.Context, l *layout, e *entry, ev *even
 			return err
 		}
 	}
-	if err := l.requireKey(); err != nil {
+	if err := d.completeKey(ctx, l, e); err != nil {
 		return err
 	}
 	if len(l.key) == 0 && ev.before == nil || !e.whole && filled == 0 && l.keyIsNull() {
@@ -166,7 +161,14 @@ func (l *layout) missingKey() int {
 	return -1
 }
 
-func (l *layout) requireKey() error {
+// completeKey takes the key cells that the images lacked from the record's key.
+func (d *Decoder) completeKey(ctx context.Context, l *layout, e *entry) error {
+	if l.missingKey() < 0 {
+		return nil
+	}
+	if _, err := d.fillKeyFromRecord(ctx, l, e, true); err != nil {
+		return err
+	}
 	if k := l.missingKey(); k >= 0 {
 		return failf(kindKey, "key column %q is in neither the row nor the record's key", l.id.shape.names[k])
 	}

@@ -88,7 +88,10 @@ func (c *Column) putInt(v int64) error {
 		return nil
 	case arrow.FLOAT32, arrow.FLOAT64:
 		f := float64(v)
-		if f >= 1<<63 || int64(f) != v || c.id == arrow.FLOAT32 && float64(float32(f)) != f {
+		if c.floatWidth == 32 { // It was a float, printed without a point.
+			f = float64(float32(v))
+		}
+		if c.floatWidth == 0 && (f >= 1<<63 || int64(f) != v || c.id == arrow.FLOAT32 && float64(float32(f)) != f) {
 			return c.inexact("a number")
 		}
 		c.pushFloat(f)
