@@ -22,7 +22,7 @@ import (
 // Config is the whole of silt's settings.
 type Config struct {
 	Warehouse string `koanf:"warehouse" doc:"Where tables live: a folder, s3://bucket/prefix, gs://bucket/prefix or az://container/prefix. Each table is a folder in it. Required."`
-	CacheDir  string `koanf:"cache_dir" doc:"Local folder for copies of key indexes and for spills. It can be deleted at any time. Default: silt in the user's cache folder."`
+	CacheDir  string `koanf:"cache_dir" doc:"Local folder for copies of key indexes and for spills. It can be deleted at any time. Default: silt/cache in the user's cache folder."`
 	Memory    Bytes  `koanf:"memory" doc:"Memory budget of the whole process. Default: a share of the container's limit, or of the machine's memory."`
 
 	Kafka          Kafka          `koanf:"kafka" doc:"The cluster to read from. Commands that work on files or tables alone do not need it."`

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 
@@ -18,6 +19,8 @@ const maxFileBytes = 8 * MiB
 // over it, resolves ${VAR} and ${file:PATH} references, and validates the
 // result. With an empty path it reads the environment alone. Each override, as
 // in "warehouse=./lake", outranks both. The error is an *Error.
+//
+// Load alone gives CacheDir its default. Without one, indexes are held in memory.
 func Load(path string, overrides ...string) (*Config, error) {
 	var text []byte
 	if path != "" {
@@ -26,7 +29,13 @@ func Load(path string, overrides ...string) (*Config, error) {
 			return nil, &Error{File: path, Problems: []Problem{{Message: err.Error()}}}
 		}
 	}
-	return parse(path, text, os.Environ(), overrides)
+	c, err := parse(path, text, os.Environ(), overrides)
+	if err == nil && c.CacheDir == "" {
+		if dir, err := os.UserCacheDir(); err == nil {
+			c.CacheDir = filepath.Join(dir, "silt", "cache")
+		}
+	}
+	return c, err
 }
 
 // Parse is like Load, but takes the YAML itself and sees no environment variables.

@@ -246,3 +246,13 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestLoadFindsACacheFolder(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	t.Setenv("XDG_CACHE_HOME", "")
+	t.Setenv("SILT_CACHE_DIR", "")
+	if c, err := Load("", "warehouse=w"); err != nil || !strings.HasPrefix(c.CacheDir, home) {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}
