@@ -142,3 +142,13 @@ func volatile[R any](args []*node, t arrow.DataType, next func() R) (*node, erro
 		return vectorOf(gather(nil, in.n, func(int) R { return next() }), nil), nil
 	}}, nil
 }
+
+// Volatile reports whether e can give one row another value each time. e may be nil.
+func Volatile(e Expr) (found bool) {
+	Walk(e, func(e Expr) bool {
+		call, _ := e.(Call)
+		found = found || slices.Contains([]string{"now", "random", "uuid", "gen_random_uuid"}, call.Name)
+		return !found
+	})
+	return found
+}

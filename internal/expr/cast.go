@@ -209,7 +209,7 @@ func toText(x *node) *node {
 func fromText(x *node, to arrow.DataType) *node {
 	switch classOf(to) {
 	case boolClass:
-		return map1(to, x, parseBool)
+		return map1(to, x, ParseBool)
 	case intClass:
 		return map1(to, x, func(s string) (int64, error) { return parseInteger(s, to) })
 	case floatClass:
@@ -244,7 +244,8 @@ func invalidText(text, typeName string) error {
 	return Errorf(InvalidText, "%q is not a valid %s", excerpt(text), typeName)
 }
 
-func parseBool(text string) (bool, error) {
+// ParseBool reads true, false, or one of the other spellings that Postgres knows.
+func ParseBool(text string) (bool, error) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "true", "t", "yes", "y", "on", "1":
 		return true, nil

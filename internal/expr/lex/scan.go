@@ -53,11 +53,11 @@ func Tokens(text string) (*lexer.PeekingLexer, error) {
 	return lexer.Upgrade(&scanner{text: text})
 }
 
-const tooLong = "the statement is longer than 32 MiB; load large data with read_csv, read_json or read_parquet"
+const tooLong = "the statement is longer than 32 MiB or 4 million tokens; load large data with read_csv, read_json or read_parquet"
 
 type scanner struct {
-	text      string
-	at, depth int
+	text              string
+	at, depth, tokens int
 }
 
 // Start returns the offset of the first token in text, or text's length if it has none.
@@ -75,6 +75,9 @@ func (s *scanner) Next() (lexer.Token, error) {
 	end := s.at
 	if err := s.skipBlanks(); err != nil || s.at == len(s.text) {
 		return lexer.EOFToken(lexer.Position{Offset: end}), err
+	}
+	if s.tokens++; s.tokens > MaxTokens {
+		return lexer.Token{}, &Error{s.at, tooLong, true}
 	}
 	kind, size, err := s.measure(s.text[s.at:])
 	token := lexer.Token{Type: kind, Value: s.text[s.at : s.at+size], Pos: lexer.Position{Offset: s.at}}

@@ -11,8 +11,9 @@ import (
 
 // The limits of one statement.
 const (
-	MaxBytes = 32 << 20
-	MaxDepth = 200 // of parentheses
+	MaxBytes  = 32 << 20
+	MaxTokens = 4_000_000
+	MaxDepth  = 200 // of parentheses
 )
 
 // A Source is the text of a statement or expression, and its place in a script.

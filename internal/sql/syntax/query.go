@@ -1,0 +1,58 @@
+package syntax
+
+// A Query has exactly one of Select, Values and Nested.
+type Query struct {
+	Select  *Select `parser:"( 'SELECT' @@"`
+	Values  Rows    `parser:"| 'VALUES' @@"`
+	Nested  *Query  `parser:"| '(' @@ ')' )"`
+	OrderBy []Order `parser:"( 'ORDER' 'BY' @@ ( ',' @@ )* )?"`
+	Limit   Expr    `parser:"( 'LIMIT' ( 'ALL' | @@ )"`
+	Offset  Expr    `parser:"| 'OFFSET' @@ )*"`
+}
+
+// Select is SELECT, up to its ORDER BY.
+type Select struct {
+	Distinct bool    `parser:"( @'DISTINCT' | 'ALL' )?"`
+	Items    []Item  `parser:"@@ ( ',' @@ )*"`
+	From     *Source `parser:"( 'FROM' @@ )?"`
+	Where    Expr    `parser:"( 'WHERE' @@ )?"`
+	GroupBy  []Expr  `parser:"( 'GROUP' 'BY' @@ ( ',' @@ )* )?"`
+	Having   Expr    `parser:"( 'HAVING' @@ )?"`
+}
+
+// An Item is one result column of a Select, or all of the source's.
+type Item struct {
+	Of    Ident `parser:"  ( (?= ( Word | Quoted ) '.' '*' ) @@ '.' )?"`
+	Star  bool  `parser:"  @'*'"`
+	Value Expr  `parser:"| @@"`
+	Label Label `parser:"  ( 'AS' @@"`
+	Alias Ident `parser:"  | @@ )?"`
+}
+
+// An Order is one key of an ORDER BY.
+type Order struct {
+	By         Expr `parser:"@@"`
+	Descending bool `parser:"( 'ASC' | @'DESC' )?"`
+	NullsFirst bool `parser:"( 'NULLS' ( @'FIRST'"`
+	NullsLast  bool `parser:"| @'LAST' ) )?"`
+}
+
+// A Source is where rows come from: one of Query, Values, Path and Name. With
+// Call, the Name is a function's, as in read_csv('a.csv', header = false).
+type Source struct {
+	Query     *Query     `parser:"( '(' @@ ')'"`
+	Values    Rows       `parser:"| 'VALUES' @@"`
+	Name      Name       `parser:"| @@"`
+	Call      bool       `parser:"  ( @'('"`
+	Arguments []Argument `parser:"    ( (?! ')' ) @@ ( ',' @@ )* )? ')'"`
+	Version   Expr       `parser:"  | (?= 'FOR'? 'VERSION' 'AS' ) 'FOR'? 'VERSION' 'AS' 'OF' @@ )?"`
+	Path      *Path      `parser:"| @@ )"`
+	Alias     Ident      `parser:"( (?! ( 'LEFT' | 'RIGHT' | 'INNER' | 'FULL' | 'CROSS' ) ( 'JOIN' | 'OUTER' ) ) ( 'AS' @@ | @@ )"`
+	Columns   []Ident    `parser:"  ( '(' @@ ( ',' @@ )* ')' )? )?"`
+}
+
+// An Argument is named or not.
+type Argument struct {
+	Named *Setting `parser:"  (?= Word ( '=' | '=>' | ':=' ) ) @@"`
+	Value Expr     `parser:"| @@"`
+}
