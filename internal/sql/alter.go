@@ -1,0 +1,188 @@
+package sql
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/sql/rows"
+	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/vec"
+	"github.com/silt/silt/merge"
+)
+
+// redefine commits an edit of a table's metadata, if the rows meet any new constraint.
+func (x *execution) redefine(ctx context.Context, t *table, operation string, edit func(*definition) error) error {
+	indexed := false
+	_, err := t.Update(ctx, func(tx *txn.Tx) error {
+		old := tx.Snapshot().Metadata
+		d := define(t.name, old)
+		if err := edit(d); err != nil {
+			return err
+		}
+		for _, index := range txn.Indexes(d.Metadata) {
+			if slices.ContainsFunc(txn.Indexes(old), func(known txn.Index) bool { return known.Name == index.Name }) {
+				continue
+			}
+			if indexed = true; index.Unique {
+				if err := x.checkUnique(ctx, tx, index); err != nil {
+					return err
+				}
+			}
+		}
+		tx.Describe(operation, nil, nil)
+		return tx.SetMetadata(ctx, d.Metadata)
+	})
+	if err == nil && indexed {
+		// The statement has committed, and a probe indexes whatever this could not.
+		if err := t.BuildIndexes(ctx); err != nil {
+			x.out.Note("the index will be built when it is first used: " + err.Error())
+		}
+	}
+	return err
+}
+
+// checkUnique sorts the table's keys, so that a repeated one follows its twin.
+func (x *execution) checkUnique(ctx context.Context, tx *txn.Tx, index txn.Index) error {
+	var order []rows.SortKey
+	for i := range index.Columns {
+		order = append(order, rows.SortKey{Column: i})
+	}
+	reader, err := merge.Read(ctx, tx, merge.Query{Columns: index.Columns, Options: x.options.Merge})
+	if err != nil {
+		return err
+	}
+	sorted, err := rows.NewSort(reader, order, math.MaxInt64, x.options.Merge)
+	if err != nil {
+		return err
+	}
+	var previous []byte
+	return rows.Each(ctx, sorted, func(rec arrow.RecordBatch) error {
+		keys := rows.SortBytes(rec, order)
+		for row := range keys.Len() {
+			hasNull := slices.ContainsFunc(rec.Columns(), func(c arrow.Array) bool { return c.IsNull(row) })
+			switch {
+			case hasNull && index.Name == txn.PrimaryName:
+				return expr.Errorf(expr.NotNullViolation, "the key (%s) cannot be primary: a row has (%s)", quoteAll(index.Columns), quoteRow(rec.Columns(), row))
+			case !hasNull && bytes.Equal(previous, keys.Value(row)):
+				return expr.Errorf(expr.UniqueViolation, "the key (%s) is not unique: several rows have (%s)", quoteAll(index.Columns), quoteRow(rec.Columns(), row))
+			}
+			previous = keys.Value(row)
+		}
+		return nil
+	})
+}
+
+func quoteRow(columns []arrow.Array, row int) string {
+	values := make([]string, len(columns))
+	for i, c := range columns {
+		values[i] = vec.Quote(c, row)
+	}
+	return strings.Join(values, ", ")
+}
+
+func (x *execution) alter(ctx context.Context, st *syntax.Alter) error {
+	t, err := x.open(ctx, st.Table)
+	if err != nil {
+		return err
+	}
+	switch {
+	case st.Add == nil:
+		err = x.redefine(ctx, t, "SET TBLPROPERTIES", func(d *definition) error { return d.setProperties(st.Properties) })
+	case st.Add.Column == nil:
+		err = x.redefine(ctx, t, "ADD CONSTRAINT", func(d *definition) error { return d.addConstraints([]syntax.Element{*st.Add}) })
+	case slices.ContainsFunc(st.Add.Column.Options, func(o syntax.ColumnOption) bool { return !o.Null }):
+		err = expr.Errorf(expr.Unsupported, "an added column starts out null in every row, so it takes no default or constraint")
+	default:
+		err = x.redefine(ctx, t, "ADD COLUMNS", func(d *definition) error { return d.addColumn(*st.Add.Column) })
+	}
+	if err == nil {
+		x.out.Note("ALTER TABLE " + expr.QuoteName(t.name))
+	}
+	return err
+}
+
+func (x *execution) createIndex(ctx context.Context, st *syntax.CreateIndex) error {
+	t, err := x.open(ctx, st.Table)
+	if err != nil {
+		return err
+	}
+	var name string
+	err = x.redefine(ctx, t, "CREATE INDEX", func(d *definition) error {
+		if err := d.addIndex(txn.Index{Name: string(st.Name), Columns: syntax.Strings(st.Columns), Unique: st.Unique}); err != nil {
+			return err
+		}
+		name = d.secondary()[len(d.secondary())-1].Name
+		return nil
+	})
+	switch {
+	case st.IfNotExists && expr.KindOf(err) == expr.DuplicateTable:
+		x.out.Note("CREATE INDEX: skipped, since " + err.Error())
+	case err != nil:
+		return err
+	default:
+		x.out.Note("CREATE INDEX " + expr.QuoteName(name) + " ON " + expr.QuoteName(t.name))
+	}
+	return nil
+}
+
+func (x *execution) dropIndex(ctx context.Context, st *syntax.Drop) error {
+	name := string(st.Name)
+	missing := expr.Errorf(expr.UndefinedObject, "index %s does not exist", expr.QuoteName(name))
+	if strings.EqualFold(name, txn.PrimaryName) {
+		return expr.Errorf(expr.Unsupported, "the index of a primary key cannot be dropped")
+	}
+	t, err := x.ownerOf(ctx, name, st.On)
+	if err == nil && t == nil {
+		err = missing
+	} else if err == nil {
+		err = x.redefine(ctx, t, "DROP INDEX", func(d *definition) error {
+			if !d.hasIndex(name) {
+				return missing
+			}
+			d.Metadata = txn.WithIndexes(d.Metadata, slices.DeleteFunc(d.secondary(), func(index txn.Index) bool { return strings.EqualFold(index.Name, name) }))
+			return nil
+		})
+	}
+	switch {
+	case st.IfExists && errors.Is(err, missing):
+		x.out.Note("DROP INDEX: skipped, since " + err.Error())
+	case err != nil:
+		return err
+	default:
+		x.out.Note("DROP INDEX " + expr.QuoteName(name) + " ON " + expr.QuoteName(t.name))
+	}
+	return nil
+}
+
+// ownerOf returns the table named on, or else the one that has the index, or nil.
+func (x *execution) ownerOf(ctx context.Context, index string, on syntax.Name) (owner *table, err error) {
+	if on != "" {
+		return x.open(ctx, on)
+	}
+	names, err := x.warehouse.Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		t, err := x.folder(ctx, name)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("looking for the index in table %s (name its table with ON to skip this): %w", expr.QuoteName(name), err)
+		case !define(name, t.metadata()).hasIndex(index):
+		case owner != nil:
+			return nil, expr.Errorf(expr.InvalidReference, "tables %s both have an index %s; add ON and one of them", quoteAll([]string{owner.name, name}), expr.QuoteName(index))
+		default:
+			owner = t
+		}
+	}
+	return owner, nil
+}

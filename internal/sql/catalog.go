@@ -1,0 +1,182 @@
+package sql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/store"
+)
+
+// A table stays open for the session, so that its indexes do.
+type table struct {
+	*txn.Table
+	name    string
+	changed bool
+	seen    store.Version
+	entry   string // the start of that version's log entry
+}
+
+const logFolder = "_delta_log/"
+
+// metadata is that of the newest version when the statement opened the table.
+func (t *table) metadata() store.Metadata { return t.Store().Snapshot().Metadata }
+
+func noTable(name string) error {
+	return expr.Errorf(expr.UndefinedTable, "table %s does not exist", expr.QuoteName(name))
+}
+
+// folder opens the folder of just this name, which may hold no table.
+func (s *Session) folder(ctx context.Context, name string) (*table, error) {
+	if t, ok := s.tables[name]; ok && t.stillThere(ctx) {
+		_, err := t.Store().Refresh(ctx)
+		return t, err
+	}
+	delete(s.tables, name)
+	b, err := s.warehouse.Table(name)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := txn.Open(ctx, bucket.Counting(b), s.options.Table)
+	if err != nil {
+		return nil, err
+	}
+	t := &table{Table: opened, name: name}
+	t.remember(ctx)
+	s.tables[name] = t
+	return t, nil
+}
+
+// remember notes how the newest log entry begins, which holds a random id.
+func (t *table) remember(ctx context.Context) {
+	if t.seen = t.Store().Snapshot().Version; t.seen >= 0 {
+		t.entry = t.readEntry(ctx)
+	}
+}
+
+// stillThere is false if another process may have dropped the table, and perhaps
+// made another of its name. The only cost of a false alarm is opening it again.
+func (t *table) stillThere(ctx context.Context) bool {
+	return t.entry != "" && t.entry == t.readEntry(ctx)
+}
+
+func (t *table) readEntry(ctx context.Context) string {
+	r, err := t.Bucket().ReadRange(ctx, fmt.Sprintf("%s%020d.json", logFolder, t.seen), 0, 1024)
+	if err != nil {
+		return ""
+	}
+	start, err := io.ReadAll(r)
+	if errors.Join(err, r.Close()) != nil {
+		return ""
+	}
+	return string(start)
+}
+
+// open finds a table by its name in any letter case.
+func (s *Session) open(ctx context.Context, name syntax.Name) (*table, error) {
+	t, err := s.folder(ctx, string(name))
+	if err != nil || t.metadata().Schema != nil {
+		return t, err
+	}
+	delete(s.tables, t.name)
+	stored, err := s.storedName(ctx, string(name))
+	if err != nil {
+		return nil, err
+	}
+	if t, err = s.folder(ctx, stored); err == nil && t.metadata().Schema == nil {
+		return nil, noTable(stored)
+	}
+	return t, err
+}
+
+// storedName lists the warehouse to find how a table's name is spelt there.
+func (s *Session) storedName(ctx context.Context, name string) (string, error) {
+	names, err := s.warehouse.Tables(ctx)
+	if err != nil || slices.Contains(names, name) {
+		return name, err
+	}
+	switch names = slices.DeleteFunc(names, func(n string) bool { return !strings.EqualFold(n, name) }); len(names) {
+	case 0:
+		return "", noTable(name)
+	case 1:
+		return names[0], nil
+	}
+	return "", expr.Errorf(expr.InvalidReference, "table %s may be any of %s; spell it exactly", expr.QuoteName(name), quoteAll(names))
+}
+
+func quoteAll(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = expr.QuoteName(name)
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// aliasOf returns what qualifies a table's columns: its alias, or the end of its name.
+func aliasOf(name syntax.Name, alias syntax.Ident) string {
+	if alias != "" {
+		return string(alias)
+	}
+	return string(name[strings.LastIndexByte(string(name), '.')+1:])
+}
+
+func (x *execution) dropTable(ctx context.Context, st *syntax.Drop) error {
+	if st.On != "" {
+		return expr.Errorf(expr.Syntax, "DROP TABLE takes no ON")
+	}
+	// The table is not opened, so that a damaged one can be dropped too.
+	name, err := x.storedName(ctx, string(st.Name))
+	if st.IfExists && expr.KindOf(err) == expr.UndefinedTable {
+		x.out.Note("DROP TABLE: skipped, since " + err.Error())
+		return nil
+	} else if err != nil {
+		return err
+	}
+	b, err := x.warehouse.Table(name)
+	if err != nil {
+		return err
+	}
+	delete(x.tables, name)
+	if err := erase(ctx, b); err != nil {
+		return err
+	}
+	x.out.Note("DROP TABLE " + expr.QuoteName(name))
+	return nil
+}
+
+// erase deletes the log last, and from its end. A drop that is cut short thus
+// leaves a table that can be dropped again, and no old rows that could be read.
+func erase(ctx context.Context, b bucket.Bucket) error {
+	var data, log []string
+	for object, err := range b.List(ctx, "", "") {
+		switch {
+		case err != nil:
+			return err
+		case strings.HasPrefix(object.Name, logFolder):
+			log = append(log, object.Name)
+		default:
+			data = append(data, object.Name)
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(16)
+	for _, name := range data {
+		group.Go(func() error { return b.Delete(ctx, name) })
+	}
+	err := group.Wait()
+	for _, name := range slices.Backward(log) {
+		if err == nil {
+			err = b.Delete(ctx, name)
+		}
+	}
+	return err
+}

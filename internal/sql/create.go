@@ -1,0 +1,160 @@
+package sql
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/sql/rows"
+	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/merge"
+	"github.com/silt/silt/store"
+)
+
+var errExists = errors.New("the table exists")
+
+func (x *execution) createTable(ctx context.Context, st *syntax.CreateTable) error {
+	name, err := x.storedName(ctx, string(st.Name))
+	if err == nil {
+		err = errExists
+	} else if expr.KindOf(err) == expr.UndefinedTable {
+		name = string(st.Name)
+		err = x.create(ctx, name, st)
+	}
+	switch {
+	case !errors.Is(err, errExists):
+		return err
+	case !st.IfNotExists:
+		return expr.Errorf(expr.DuplicateTable, "table %s already exists", expr.QuoteName(name))
+	}
+	x.out.Note("CREATE TABLE: skipped, since table " + expr.QuoteName(name) + " already exists")
+	return nil
+}
+
+// create commits the definition and the query's rows as version 0.
+func (x *execution) create(ctx context.Context, name string, st *syntax.CreateTable) error {
+	t, err := x.folder(ctx, name)
+	if err != nil {
+		return err
+	}
+	elements, src, err := x.filled(ctx, st)
+	if err != nil {
+		return err
+	}
+	m, err := metadataOf(name, elements, st)
+	if err != nil {
+		return err
+	}
+	var counters merge.Counters
+	_, err = t.Update(ctx, func(tx *txn.Tx) (err error) {
+		if tx.Snapshot().Schema != nil {
+			return errExists
+		}
+		tx.Describe("CREATE TABLE", nil, nil)
+		if err := tx.SetMetadata(ctx, m); err != nil || src == nil {
+			return err
+		}
+		spec := appending()
+		spec.Options = x.options.Merge
+		counters, err = merge.Run(ctx, tx, spec, src)
+		tx.Describe("CREATE TABLE AS SELECT", nil, counters.Metrics("WRITE"))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if t.remember(ctx); src != nil {
+		x.noteCounts("CREATE TABLE", t, counters)
+	} else {
+		x.out.Note("CREATE TABLE " + expr.QuoteName(name))
+	}
+	return nil
+}
+
+// filled returns a table's elements with all that its query says of its columns,
+// and the query's rows under their names. Without a query there are no rows.
+func (x *execution) filled(ctx context.Context, st *syntax.CreateTable) ([]syntax.Element, merge.Source, error) {
+	if st.Query == nil {
+		return st.Elements, nil, nil
+	}
+	var declared []syntax.Column
+	var hints []arrow.Field
+	elements := slices.DeleteFunc(slices.Clone(st.Elements), func(e syntax.Element) bool {
+		if c := e.Column; c != nil {
+			if declared = append(declared, *c); c.Type.Type != nil {
+				hints = append(hints, arrow.Field{Name: string(c.Name), Type: c.Type.Type, Nullable: true})
+			}
+		}
+		return e.Column != nil
+	})
+	r, err := x.query(ctx, st.Query, arrow.NewSchema(hints, nil))
+	if err != nil {
+		return nil, nil, err
+	}
+	names := rows.Names(r.Schema())
+	if len(declared) > len(names) {
+		return nil, nil, checkCounts(len(names), len(declared))
+	}
+	for i, f := range r.Schema().Fields() {
+		c := syntax.Column{Name: syntax.Ident(f.Name)}
+		if i < len(declared) {
+			c = declared[i]
+		}
+		if c.Type.Type == nil {
+			c.Type.Type = storable(f.Type)
+		}
+		names[i], elements = string(c.Name), slices.Insert(elements, i, syntax.Element{Column: &c})
+	}
+	if matched, err := findColumns(arrow.NewSchema(hints, nil), rows.Names(r.Schema())); r.ofFile && err == nil {
+		names = matched // as in INSERT, a file's columns go by name when they can
+	}
+	r.Source = rows.Rename(r.Source, names)
+	src, err := x.replayable(ctx, r)
+	return elements, src, err
+}
+
+// storable makes strings of values that have no type because all are null, and
+// drops what another table says of nested fields.
+func storable(t arrow.DataType) arrow.DataType {
+	switch t := t.(type) {
+	case *arrow.NullType:
+		return arrow.BinaryTypes.String
+	case *arrow.MapType:
+		return arrow.MapOf(storable(t.KeyType()), storable(t.ItemType()))
+	case *arrow.ListType:
+		return arrow.ListOf(storable(t.Elem()))
+	case *arrow.StructType:
+		fields := t.Fields()
+		for i, f := range fields {
+			fields[i] = arrow.Field{Name: f.Name, Type: storable(f.Type), Nullable: true}
+		}
+		return arrow.StructOf(fields...)
+	}
+	return t
+}
+
+func metadataOf(name string, elements []syntax.Element, st *syntax.CreateTable) (m store.Metadata, err error) {
+	d := define(name, store.Metadata{Properties: map[string]string{"delta.enableDeletionVectors": "true"}})
+	for _, e := range elements {
+		if e.Column != nil {
+			if err := d.addColumn(*e.Column); err != nil {
+				return m, err
+			}
+		}
+	}
+	if d.Schema.NumFields() == 0 {
+		return m, expr.Errorf(expr.Syntax, "table %s needs columns, or AS and a query", expr.QuoteName(name))
+	}
+	if err := d.addConstraints(elements); err != nil {
+		return m, err
+	}
+	if d.PartitionBy, err = findColumns(d.Schema, syntax.Strings(st.PartitionBy)); err != nil {
+		return m, err
+	}
+	err = d.setProperties(st.Properties)
+	return d.Metadata, err
+}

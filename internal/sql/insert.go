@@ -1,0 +1,175 @@
+package sql
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/sql/rows"
+	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/merge"
+	"github.com/silt/silt/store"
+)
+
+// excluded qualifies the proposed row in ON CONFLICT DO UPDATE.
+const excluded = "excluded"
+
+func (x *execution) insert(ctx context.Context, st *syntax.Insert) error {
+	t, target, err := x.target(ctx, syntax.Target{Table: st.Table, Alias: st.Alias})
+	if err != nil {
+		return err
+	}
+	c := change{verb: "INSERT", target: t, spec: appending()}
+	switch {
+	case st.Conflict != nil && (st.Overwrite || st.Replace):
+		return expr.Errorf(expr.Unsupported, "ON CONFLICT cannot be used with INSERT OVERWRITE or REPLACE INTO")
+	case st.Overwrite && st.Replace:
+		return expr.Errorf(expr.Syntax, "an INSERT cannot both REPLACE and OVERWRITE")
+	case st.Conflict != nil:
+		if c.spec, err = x.onConflict(t, st, target); err != nil {
+			return err
+		}
+	case st.Replace:
+		c.verb, c.spec = "REPLACE", merge.Replace()
+	}
+	if c.spec.TargetAlias, c.spec.Overwrite = target.alias, st.Overwrite; st.Conflict == nil {
+		c.spec.SourceAlias = unnamed(target.alias)
+	}
+	if c.source, err = x.proposed(ctx, t.metadata(), st); err != nil {
+		return err
+	}
+	return x.apply(ctx, c)
+}
+
+// appending inserts every row of a source whose columns are named as the table's.
+func appending() merge.Spec {
+	return merge.Spec{Clauses: []merge.Clause{{When: merge.NotMatched, Action: merge.Insert, All: true}}}
+}
+
+func (x *execution) onConflict(t *table, st *syntax.Insert, target scope) (merge.Spec, error) {
+	if strings.EqualFold(target.alias, excluded) {
+		return merge.Spec{}, expr.Errorf(expr.DuplicateAlias, "ON CONFLICT calls the proposed row excluded, so the table cannot be called that too; give it another alias")
+	}
+	columns := syntax.Strings(st.Conflict.Columns)
+	if name := string(st.Conflict.Constraint); name != "" {
+		indexes := txn.Indexes(t.metadata())
+		at := slices.IndexFunc(indexes, func(index txn.Index) bool {
+			return index.Unique && (strings.EqualFold(index.Name, name) || index.Name == txn.PrimaryName && strings.EqualFold(name, t.name+"_pkey"))
+		})
+		if at < 0 {
+			return merge.Spec{}, expr.Errorf(expr.UndefinedObject, "table %s has no constraint %s", expr.QuoteName(t.name), expr.QuoteName(name))
+		}
+		columns = indexes[at].Columns
+	}
+	if st.Conflict.Nothing {
+		return merge.OnConflictDoNothing(columns...), nil
+	}
+	if len(columns) == 0 {
+		return merge.Spec{}, expr.Errorf(expr.Syntax, "ON CONFLICT DO UPDATE needs the columns that may conflict, as in ON CONFLICT (id)")
+	}
+	proposed := scope{excluded, target.schema}
+	set, err := x.assignments(t, st.Conflict.Set, target, proposed)
+	return merge.OnConflictDoUpdate(columns, set, x.prepare(st.Conflict.Where.Tree, target, proposed)), err
+}
+
+// proposed returns an INSERT's rows, with their columns named as the table's.
+func (x *execution) proposed(ctx context.Context, m store.Metadata, st *syntax.Insert) (r relation, err error) {
+	names, err := findColumns(m.Schema, syntax.Strings(st.Columns))
+	if err != nil {
+		return r, err
+	}
+	listed := len(names) > 0
+	if !listed {
+		names = rows.Names(m.Schema)
+	}
+	q := st.Query
+	switch {
+	case st.Defaults:
+		names = names[:1]
+		r, err = x.valuesFor(m, names, [][]expr.Expr{{nil}})
+	case q.Values.Rows != nil && q.OrderBy == nil && q.Limit.Tree == nil && q.Offset.Tree == nil && !st.ByName:
+		if names, err = byPosition(names, listed, len(q.Values.Rows[0])); err == nil {
+			r, err = x.valuesFor(m, names, q.Values.Rows)
+		}
+	default:
+		if r, err = x.query(ctx, q, m.Schema); err == nil {
+			names, err = destinations(r, m.Schema, names, listed, st.ByName)
+		}
+	}
+	if err != nil {
+		return r, err
+	}
+	return x.withDefaults(r, m, names)
+}
+
+// byPosition returns the columns that n values fill. Unless they were listed,
+// the last may be left out.
+func byPosition(names []string, listed bool, n int) ([]string, error) {
+	if !listed {
+		names = names[:min(n, len(names))]
+	}
+	return names, checkCounts(n, len(names))
+}
+
+// destinations returns the table's column for each of r's. A file's columns go by
+// name when they can, since their order is an accident of whatever wrote it.
+func destinations(r relation, table *arrow.Schema, names []string, listed, byName bool) ([]string, error) {
+	own := rows.Names(r.Schema())
+	matched, err := findColumns(table, own)
+	if byName {
+		return matched, err
+	}
+	if r.ofFile && err == nil && (!listed || slices.Equal(slices.Sorted(slices.Values(matched)), slices.Sorted(slices.Values(names)))) {
+		return matched, nil
+	}
+	if r.ofFile && !listed {
+		for i, name := range own {
+			if at := types.Find(table, name); at >= 0 && (at != i || len(own) > len(names)) {
+				return nil, expr.Errorf(expr.AmbiguousColumn, "the file's columns (%.500s) fit the table's (%.500s) neither by name nor by position; list them in the SELECT",
+					quoteAll(own), quoteAll(names))
+			}
+		}
+	}
+	return byPosition(names, listed, len(own))
+}
+
+func (x *execution) valuesFor(m store.Metadata, names []string, list [][]expr.Expr) (_ relation, err error) {
+	into := make([]column, len(names))
+	for i, name := range names {
+		if into[i], err = columnOf(m, name); err != nil {
+			return relation{}, err
+		}
+	}
+	return x.values(list, into)
+}
+
+// withDefaults names r's columns, and adds those that the table has defaults for.
+// They are computed here so that a random key stays the same if the merge is retried.
+func (x *execution) withDefaults(r relation, m store.Metadata, names []string) (relation, error) {
+	r.Source = rows.Rename(r.Source, names)
+	var values []expr.Expr
+	for _, name := range names {
+		values = append(values, expr.Column{Name: name})
+	}
+	for _, name := range rows.Names(m.Schema) {
+		if _, ok := m.Properties[defaultPrefix+name]; !ok || slices.Contains(names, name) {
+			continue
+		}
+		c, err := columnOf(m, name)
+		if err != nil {
+			return r, err
+		}
+		value := expr.Cast{X: x.prepare(c.fallback), To: c.Type, Assignment: true}
+		names, values, r.oneShot = append(names, name), append(values, value), r.oneShot || expr.Volatile(value)
+	}
+	programs, err := scope{schema: r.Schema()}.compileAll(values)
+	if err == nil {
+		r.Source = rows.Project(r.Source, names, programs)
+	}
+	return r, err
+}

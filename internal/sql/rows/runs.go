@@ -1,0 +1,107 @@
+package rows
+
+import (
+	"bytes"
+	"cmp"
+	"container/heap"
+	"context"
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/silt/silt/internal/vec"
+	"github.com/silt/silt/merge"
+)
+
+// A cursor stands on the next row of a sorted run.
+type cursor struct {
+	age   int
+	next  func() (arrow.RecordBatch, error, bool)
+	batch arrow.RecordBatch
+	keys  *array.Binary
+	row   int
+	chunk int32 // the batch's place among those being gathered from, or -1
+}
+
+// advance reports whether the run has another row.
+func (c *cursor) advance() (bool, error) {
+	for c.row++; c.batch == nil || c.row >= c.keys.Len(); {
+		rec, err, ok := c.next()
+		if err != nil || !ok {
+			return false, err
+		}
+		c.batch, c.keys, c.row, c.chunk = rec, keysOf(rec), 0, -1
+	}
+	return true, nil
+}
+
+// cursors is a heap with the least row on top. Of equal rows, the older run's is less.
+type cursors []*cursor
+
+func (h cursors) Len() int      { return len(h) }
+func (h cursors) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *cursors) Push(c any)   { *h = append(*h, c.(*cursor)) }
+
+func (h cursors) Less(i, j int) bool {
+	return cmp.Or(bytes.Compare(h[i].keys.Value(h[i].row), h[j].keys.Value(h[j].row)), h[i].age-h[j].age) < 0
+}
+
+func (h *cursors) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}
+
+// merged merges sorted runs, given oldest first.
+func (s *sorter) merged(runs []merge.Source) merge.Source {
+	if len(runs) == 1 {
+		return runs[0]
+	}
+	return stream{s.schema, func(ctx context.Context, emit emitter) error {
+		var h cursors
+		for age, r := range runs {
+			next, stop := iter.Pull2(r.Scan(ctx))
+			defer stop()
+			c := &cursor{age: age, next: next}
+			if ok, err := c.advance(); err != nil {
+				return err
+			} else if ok {
+				heap.Push(&h, c)
+			}
+		}
+		for len(h) > 0 {
+			batches, refs, err := h.take(s.step)
+			if err == nil {
+				err = emit(gather(s.schema, batches, refs))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
+// take removes up to n of the least rows.
+func (h *cursors) take(n int) (batches []arrow.RecordBatch, refs []vec.Ref, err error) {
+	for _, c := range *h {
+		c.chunk = -1
+	}
+	for len(refs) < n && len(*h) > 0 {
+		c := (*h)[0]
+		if c.chunk < 0 {
+			c.chunk, batches = int32(len(batches)), append(batches, c.batch)
+		}
+		refs = append(refs, vec.Ref{Chunk: c.chunk, Row: int32(c.row)})
+		switch more, err := c.advance(); {
+		case err != nil:
+			return nil, nil, err
+		case more:
+			heap.Fix(h, 0)
+		default:
+			heap.Pop(h)
+		}
+	}
+	return batches, refs, nil
+}

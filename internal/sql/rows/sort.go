@@ -1,0 +1,194 @@
+package rows
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/internal/vec"
+	"github.com/silt/silt/merge"
+)
+
+// fanIn is how many spilled runs are merged at once.
+const fanIn = 32
+
+// A Sort is a Source of rows in order. Equal rows keep the order they came in.
+// Rows that do not fit in memory go to temporary files as sorted runs.
+type Sort struct {
+	merge.Source
+	// Spilled counts the runs that scans have written.
+	Spilled int
+}
+
+// NewSort sorts src, of which only the first wanted rows will be read.
+func NewSort(src merge.Source, order []SortKey, wanted int64, o merge.Options) (*Sort, error) {
+	for _, k := range order {
+		if t := src.Schema().Field(k.Column).Type; encoderOf(vec.Nulls(t, 0)) == nil {
+			return nil, expr.Errorf(expr.UndefinedFunction, "values of type %s have no order; cast them to text", types.Name(t))
+		}
+	}
+	keyed := arrow.NewSchema(append(src.Schema().Fields(), arrow.Field{Name: "sort key", Type: arrow.BinaryTypes.Binary}), nil)
+	withKeys := mapped(src, keyed, func(rec arrow.RecordBatch) (arrow.RecordBatch, error) {
+		return array.NewRecordBatch(keyed, append(slices.Clone(rec.Columns()), SortBytes(rec, order)), rec.NumRows()), nil
+	})
+	result := new(Sort)
+	sorted := stream{keyed, func(ctx context.Context, emit emitter) error {
+		s := sorter{schema: keyed, wanted: wanted, options: o, spilled: &result.Spilled}
+		err := Each(ctx, withKeys, func(rec arrow.RecordBatch) error { return s.add(ctx, rec) })
+		if err == nil {
+			err = Each(ctx, s.merged(append(sources(s.runs), s.sorted())), emit)
+		}
+		return errors.Join(err, closeAll(s.runs))
+	}}
+	result.Source = Rename(sorted, Names(src.Schema()))
+	return result, nil
+}
+
+// Names returns the names of a schema's columns.
+func Names(schema *arrow.Schema) []string {
+	names := make([]string, schema.NumFields())
+	for i := range names {
+		names[i] = schema.Field(i).Name
+	}
+	return names
+}
+
+// A sorter's batches have each row's sort key as their last column.
+type sorter struct {
+	schema  *arrow.Schema
+	wanted  int64
+	options merge.Options
+	spilled *int
+
+	held        []arrow.RecordBatch
+	rows, bytes int64
+	runs        []run // oldest first
+	step        int   // rows to a batch, so that a batch from every run fits in memory
+}
+
+type run struct {
+	merge.Buffered
+	merges int // how often its rows have been merged
+}
+
+func sources(runs []run) (all []merge.Source) {
+	for _, r := range runs {
+		all = append(all, r)
+	}
+	return all
+}
+
+func closeAll(runs []run) (err error) {
+	for _, r := range runs {
+		err = errors.Join(err, r.Close())
+	}
+	return err
+}
+
+func keysOf(rec arrow.RecordBatch) *array.Binary {
+	return rec.Column(int(rec.NumCols()) - 1).(*array.Binary)
+}
+
+const entryBytes = 24
+
+type entry struct {
+	head, next uint64 // the key's first bytes, which settle most comparisons
+	ref        vec.Ref
+}
+
+func (s *sorter) hold(rec arrow.RecordBatch) {
+	s.held = append(s.held, rec)
+	s.rows, s.bytes = s.rows+rec.NumRows(), s.bytes+vec.Size(rec)+entryBytes*rec.NumRows()
+	s.step = int(min(max(s.options.Memory/(2*fanIn)/(s.bytes/max(s.rows, 1)+1), 16), batchRows))
+}
+
+func (s *sorter) add(ctx context.Context, rec arrow.RecordBatch) error {
+	if s.hold(rec); s.rows/2 > max(s.wanted, batchRows) { // drop the rows that cannot be wanted
+		for rec, err := range s.sorted().Scan(ctx) {
+			if err != nil {
+				return err
+			}
+			s.hold(rec)
+		}
+	}
+	if s.bytes < s.options.Memory/2 {
+		return nil
+	}
+	if err := s.spill(ctx, s.sorted(), 0); err != nil {
+		return err
+	}
+	for n := len(s.runs); n >= fanIn && s.runs[n-fanIn].merges == s.runs[n-1].merges; n = len(s.runs) {
+		inputs := slices.Clone(s.runs[n-fanIn:])
+		s.runs = s.runs[:n-fanIn]
+		if err := errors.Join(s.spill(ctx, s.merged(sources(inputs)), inputs[0].merges+1), closeAll(inputs)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sorter) spill(ctx context.Context, src merge.Source, merges int) error {
+	file, err := merge.Buffer(s.schema, src.Scan(ctx), merge.Options{Memory: 1, TempDir: s.options.TempDir})
+	if err == nil {
+		s.runs = append(s.runs, run{file, merges})
+		*s.spilled++
+	}
+	return err
+}
+
+// sorted takes the rows held, and returns those that may be wanted in order.
+func (s *sorter) sorted() merge.Source {
+	held, step, entries := s.held, s.step, make([]entry, 0, s.rows)
+	s.held, s.rows, s.bytes = nil, 0, 0
+	keys := make([]*array.Binary, len(held))
+	for chunk, rec := range held {
+		keys[chunk] = keysOf(rec)
+		for row := range keys[chunk].Len() {
+			var first [16]byte
+			copy(first[:], keys[chunk].Value(row))
+			ref := vec.Ref{Chunk: int32(chunk), Row: int32(row)}
+			entries = append(entries, entry{binary.BigEndian.Uint64(first[:]), binary.BigEndian.Uint64(first[8:]), ref})
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		if a.head != b.head {
+			return cmp.Compare(a.head, b.head)
+		} else if a.next != b.next {
+			return cmp.Compare(a.next, b.next)
+		}
+		x, y := a.ref, b.ref
+		return cmp.Or(bytes.Compare(keys[x.Chunk].Value(int(x.Row)), keys[y.Chunk].Value(int(y.Row))), int(x.Chunk-y.Chunk), int(x.Row-y.Row))
+	})
+	return stream{s.schema, func(_ context.Context, emit emitter) error {
+		for part := range slices.Chunk(entries[:min(int64(len(entries)), s.wanted)], max(step, 1)) {
+			refs := make([]vec.Ref, len(part))
+			for i, e := range part {
+				refs[i] = e.ref
+			}
+			if err := emit(gather(s.schema, held, refs)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
+func gather(schema *arrow.Schema, batches []arrow.RecordBatch, refs []vec.Ref) arrow.RecordBatch {
+	columns := make([]arrow.Array, schema.NumFields())
+	for c := range columns {
+		chunks := make([]arrow.Array, len(batches))
+		for i, rec := range batches {
+			chunks[i] = rec.Column(c)
+		}
+		columns[c] = vec.Gather(schema.Field(c).Type, chunks, refs)
+	}
+	return array.NewRecordBatch(schema, columns, int64(len(refs)))
+}

@@ -1,0 +1,182 @@
+// Package sql runs SQL statements on the tables of a warehouse. Every statement
+// that changes rows becomes a description for package merge.
+package sql
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/expr/lex"
+	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/merge"
+)
+
+const defaultMemory = 256 << 20
+
+// A Warehouse maps the names of tables to their folders.
+type Warehouse interface {
+	Table(name string) (bucket.Bucket, error)
+	Tables(ctx context.Context) ([]string, error)
+}
+
+// An Output receives what statements produce.
+type Output interface {
+	// Rows must read a query's result before it returns.
+	Rows(ctx context.Context, rows merge.Source) error
+	// Note tells what a statement did.
+	Note(text string)
+}
+
+// Options are the settings that a session starts with. The zero value works.
+type Options struct {
+	Table txn.Options
+	Merge merge.Options
+	// Stdin is what the file '-' holds. It can be read once.
+	Stdin io.Reader
+	// Finish is called at Close for each table whose rows the session changed.
+	Finish func(context.Context, *txn.Table) error
+}
+
+// A Session runs statements one at a time, each as a transaction of its own.
+type Session struct {
+	warehouse Warehouse
+	options   Options
+	tables    map[string]*table
+}
+
+// NewSession returns a session, which must be closed.
+func NewSession(w Warehouse, o Options) *Session {
+	o.Merge.Memory = cmp.Or(o.Merge.Memory, defaultMemory)
+	return &Session{warehouse: w, options: o, tables: map[string]*table{}}
+}
+
+// Close saves the indexes of the tables that the session used. Its failure
+// loses no rows.
+func (s *Session) Close(ctx context.Context) error {
+	var errs []error
+	for name, t := range s.tables {
+		if !t.stillThere(ctx) { // or its index would be left in an empty folder
+			continue
+		}
+		var err error
+		if t.changed && s.options.Finish != nil {
+			err = s.options.Finish(ctx, t.Table)
+		}
+		if err = errors.Join(err, t.Close(ctx)); err != nil {
+			errs = append(errs, fmt.Errorf("table %s: %w", name, err))
+		}
+	}
+	clear(s.tables)
+	return errors.Join(errs...)
+}
+
+// Run executes a script's statements as they arrive, up to the first that fails.
+func (s *Session) Run(ctx context.Context, script io.Reader, out Output) error {
+	for statements := lex.NewSplitter(script); ; {
+		source, err := statements.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		statement, err := syntax.Parse(source)
+		if err != nil {
+			return err
+		}
+		if err = s.Execute(ctx, statement, out); err == nil {
+			continue
+		}
+		if line, column := source.Position(lex.Start(source.Text)); line > 1 || source.Column > 0 {
+			err = fmt.Errorf("the statement at line %d, column %d: %w", line, column, err)
+		}
+		return err
+	}
+}
+
+// An execution is the state of one statement.
+type execution struct {
+	*Session
+	out              Output
+	now              time.Time
+	explain, analyze bool
+	closers          []io.Closer
+}
+
+// planOnly reports whether the statement must change nothing.
+func (x *execution) planOnly() bool { return x.explain && !x.analyze }
+
+// Execute runs one statement. If it fails, it has changed nothing, unless storage
+// failed during the commit. Faults of the statement or its data have an expr.Kind.
+func (s *Session) Execute(ctx context.Context, st *syntax.Statement, out Output) error {
+	x := &execution{Session: s, out: out, now: time.Now(), explain: st.Explain, analyze: st.Analyze}
+	err := x.dispatch(ctx, st)
+	for _, c := range x.closers {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}
+
+func (x *execution) dispatch(ctx context.Context, st *syntax.Statement) error {
+	switch {
+	case st.Query != nil:
+		return x.selectRows(ctx, st.Query)
+	case st.Merge != nil:
+		return x.merge(ctx, st.Merge)
+	case st.Insert != nil:
+		return x.insert(ctx, st.Insert)
+	case st.Update != nil:
+		return x.update(ctx, st.Update)
+	case st.Delete != nil:
+		return x.delete(ctx, st.Delete)
+	case x.explain:
+		return expr.Errorf(expr.Unsupported, "EXPLAIN takes a SELECT, MERGE, INSERT, REPLACE, UPDATE or DELETE")
+	case st.Truncate != nil:
+		return x.truncate(ctx, *st.Truncate, "TRUNCATE")
+	case st.Create != nil && st.Create.Table != nil:
+		return x.createTable(ctx, st.Create.Table)
+	case st.Create != nil:
+		return x.createIndex(ctx, st.Create.Index)
+	case st.Drop != nil && st.Drop.Index:
+		return x.dropIndex(ctx, st.Drop)
+	case st.Drop != nil:
+		return x.dropTable(ctx, st.Drop)
+	case st.Alter != nil:
+		return x.alter(ctx, st.Alter)
+	case st.Describe != nil:
+		return x.describe(ctx, st.Describe)
+	case st.Show != nil:
+		return x.show(ctx, st.Show)
+	}
+	return x.set(strings.ToLower(string(st.Set.Key)), string(st.Set.Value))
+}
+
+func (s *Session) set(key, value string) error {
+	o := &s.options.Merge
+	switch key {
+	case "use_index":
+		on, err := expr.ParseBool(value)
+		if err != nil {
+			return expr.Errorf(expr.InvalidParameter, "use_index is true or false, not %s", strconv.Quote(value))
+		}
+		o.NoIndex = !on
+	case "memory":
+		var size config.Bytes
+		if err := size.UnmarshalText([]byte(value)); err != nil || size <= 0 {
+			return expr.Errorf(expr.InvalidParameter, "memory is a size such as '512MiB', not %s", strconv.Quote(value))
+		}
+		o.Memory = int64(size)
+	default:
+		return expr.Errorf(expr.UndefinedObject, "there is no setting %s; the settings are use_index and memory", expr.QuoteName(key))
+	}
+	return nil
+}
