@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/silt/silt/internal/dump"
+	"github.com/silt/silt/internal/pipeline"
+	"github.com/silt/silt/internal/progress"
+	"github.com/silt/silt/internal/status"
+)
+
+func init() { commands = append(commands, newLoadCommand) }
+
+func newLoadCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "load FILE...",
+		Short: "Apply changes from files, with no Kafka",
+		Long: `Feeds files through the same pipeline as 'silt run'. The file - is standard input.
+
+The records of a 'kcat -J' dump go to the tables of their topics. A file of bare values, one a line,
+goes to the only table, or to --table. Records that a table already has are skipped, so a load can
+be run again. Exits 1 if a table stopped.`,
+		Example: `  kcat -C -b localhost:9092 -t shop.public.orders -J -e > orders.jsonl
+  silt load -c silt.yaml orders.jsonl
+  silt load -c silt.yaml --table products values.txt`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	flags := addConfigFlags(cmd)
+	var load pipeline.Load
+	cmd.Flags().StringVar(&load.Table, "table", "", "load only the table of this `name`")
+	cmd.Flags().BoolVar(&load.BesideTopic, "beside-topic", false, "load even a table that a topic feeds; the files' rows then replace the topic's")
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		cfg, err := flags.load()
+		if err != nil {
+			return err
+		}
+		if err := pipeline.Loadable(cfg); err != nil {
+			return usagef("%w", err)
+		}
+		defer pipeline.LimitHeap(cfg)()
+		if load.Files, err = dump.Open(cmd.Context(), paths, cmd.InOrStdin()); err != nil {
+			return err
+		}
+		defer load.Files.Close()
+		o := pipeline.Options{Status: status.New(), Logger: newLogger(cmd, cfg.Log)}
+		err = withSummary(cmd, o.Status, func() error { return load.Run(cmd.Context(), cfg, o) })
+		if errors.Is(err, pipeline.ErrWhichTable) {
+			return usagef("%w", err)
+		}
+		if n := load.Files.Skipped(); n > 0 {
+			o.Logger.Info("skipped records at or below offsets that were already applied", "records", n)
+		}
+		if err == nil && len(o.Status.Tables()) == 0 {
+			o.Logger.Warn("the files hold no records")
+		}
+		return err
+	}
+	return cmd
+}
+
+// withSummary shows the tables' progress during work, and then what it did to each.
+func withSummary(cmd *cobra.Command, tables *status.Registry, work func() error) error {
+	began := time.Now()
+	stop := progress.Show(cmd.ErrOrStderr(), func() string {
+		var done, left int64
+		for _, t := range tables.Tables() {
+			done, left = done+t.Records, left+t.LagRecords
+		}
+		rate := float64(done) / time.Since(began).Seconds()
+		return fmt.Sprintf("%s records, %s a second, %s to go", progress.Count(done), progress.Count(int64(rate)), progress.Count(left))
+	})
+	err := work()
+	stop()
+	var summary strings.Builder
+	for _, t := range tables.Tables() {
+		var rejected int64
+		for _, n := range t.Rejects {
+			rejected += n
+		}
+		fmt.Fprintf(&summary, "%s: %d records: %d inserted, %d updated, %d deleted, %d rejected",
+			t.Name, t.Records, t.Inserted, t.Updated, t.Deleted, rejected)
+		if t.State == status.Stopped {
+			summary.WriteString("; stopped")
+		}
+		summary.WriteByte('\n')
+	}
+	_, printErr := fmt.Fprint(cmd.OutOrStdout(), summary.String())
+	return errors.Join(err, printErr)
+}

@@ -1,0 +1,138 @@
+package pipeline
+
+import (
+	"context"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	"github.com/silt/silt/batcher"
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/fault"
+	"github.com/silt/silt/internal/sink"
+	"github.com/silt/silt/internal/status"
+)
+
+const (
+	// commitTries is how often a batch is tried through an outage. After that
+	// the session ends, which frees its memory for tables that can use it.
+	commitTries = 4
+	// maxStretch bounds the rest that follows a slow commit.
+	maxStretch = time.Minute
+)
+
+// An outcome is the end of a commit, or of a look at the table if batch is nil.
+type outcome struct {
+	batch   *batcher.Batch
+	result  sink.Result
+	cost    time.Duration // of the last try
+	elapsed time.Duration // since the cut
+	err     error
+}
+
+// commit cuts the open batch, if it has anything to give, and applies it in the background.
+func (s *session) commit(l life) {
+	s.flush = false
+	before := s.batcher.Bytes()
+	batch := s.batcher.Cut()
+	if batch == nil {
+		return
+	}
+	s.account.adjust(batch.Bytes+s.batcher.Bytes()-before, s.batcher.Bytes())
+	if batch.SplitsTransaction {
+		s.log.Warn("a source transaction is too large to keep whole, and spans several commits")
+	}
+	s.inFlight, s.open = s.open, tally{changes: s.batcher.Bytes() > 0}
+	done := make(chan outcome, 1)
+	s.busy = done
+	go func() { done <- s.table.apply(l, batch) }()
+}
+
+func (t *table) apply(l life, batch *batcher.Batch) outcome {
+	o, cut := outcome{batch: batch}, time.Now()
+	for try := 1; ; try++ {
+		o.err = t.committers.do(l.io, func() (err error) {
+			began := time.Now()
+			o.result, err = t.sink.Apply(l.io, batch)
+			o.cost, o.elapsed = time.Since(began), time.Since(cut)
+			return err
+		})
+		if !fault.IsTransient(o.err) || try == commitTries {
+			return o
+		}
+		if t.retrying(o.err); !sleep(l.io, backoff(try)) {
+			return o
+		}
+	}
+}
+
+// look checks in the background that the table still stands where it was left.
+func (s *session) look(ctx context.Context) {
+	done := make(chan outcome, 1)
+	s.busy = done
+	expected := clone(s.committed)
+	go func() {
+		at, err := s.sink.Positions(ctx)
+		if ctx.Err() != nil {
+			err = nil // the open batch is still to be flushed
+		} else if err == nil && !maps.EqualFunc(at, expected, sameOffset) {
+			err = sink.ErrFenced
+		}
+		done <- outcome{err: err}
+	}()
+}
+
+func sameOffset(a, b change.Position) bool { return a.Next == b.Next }
+
+// settle takes in an outcome. An error ends the session, and with it the
+// batches behind the one that failed.
+func (s *session) settle(o outcome) error {
+	s.busy = nil
+	if o.batch != nil && (o.err == nil || o.result.Committed) {
+		s.record(o)
+	}
+	if o.err != nil {
+		return o.err
+	}
+	s.lastSeen = time.Now()
+	if o.batch == nil {
+		return nil
+	}
+	for _, span := range o.batch.Spans {
+		s.committed[span.Stream] = span.To
+	}
+	s.account.adjust(-o.batch.Bytes, s.batcher.Bytes())
+	// Time-driven commits take at most half the time. One slow commit is noise;
+	// two in a row are the table's cost.
+	s.notBefore = s.lastSeen.Add(min(o.cost, s.lastCost, maxStretch))
+	s.lastCost, s.inFlight, s.failures = o.cost, tally{}, 0
+	s.status.SetState(status.Running, nil)
+	s.publish()
+	signal(s.keeper.committed)
+	return nil
+}
+
+func (s *session) record(o outcome) {
+	r := o.result
+	s.waiting = r.Waiting
+	for kind, n := range r.Rejected {
+		s.status.Rejected(kind, int64(n))
+	}
+	c := &s.counters
+	for kind, counter := range map[string]*atomic.Int64{
+		"infinite": &c.Infinite, "invalid": &c.Invalid, "long_decimal": &c.LongDecimals, "nanoseconds": &c.Nanoseconds,
+	} {
+		if n := counter.Swap(0); n > 0 {
+			s.status.Adjusted(kind, n)
+		}
+	}
+	if !r.Committed {
+		s.open.records += s.inFlight.records
+		return
+	}
+	s.status.Committed(status.Commit{
+		Version: int64(r.Snapshot.Version), Duration: o.elapsed, Newest: timestamp(o.batch.Segments[len(o.batch.Segments)-1].Newest),
+		Counts: status.Counts{Records: s.inFlight.records, Inserted: r.Inserted, Updated: r.Updated, Deleted: r.Deleted},
+	})
+	s.log.Debug("committed", "version", r.Snapshot.Version, "changes", o.batch.Rows, "took", o.cost)
+}

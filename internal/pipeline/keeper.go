@@ -1,0 +1,72 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/silt/silt/internal/sink"
+	"github.com/silt/silt/internal/upkeep"
+)
+
+// A keeper runs one table's upkeep beside its stream. A failure here costs
+// only speed and space, so it never stops the table.
+type keeper struct {
+	t         *table
+	sink      *sink.Sink
+	upkeep    *upkeep.Keeper
+	committed chan struct{}
+	cancel    context.CancelFunc
+	loop      sync.WaitGroup
+}
+
+func startKeeper(ctx context.Context, t *table) *keeper {
+	k := &keeper{t: t, sink: t.sink, committed: make(chan struct{}, 1)}
+	k.upkeep = upkeep.New(t.sink.Table(), upkeep.Options{
+		Config: t.cfg.Upkeep, Table: &t.spec, Pace: t.pace, Logger: t.log,
+		OnCompact: func(_ int, bytes int64) { t.status.Compacted(1, bytes) },
+	})
+	ctx, k.cancel = context.WithCancel(ctx)
+	k.loop.Go(func() { k.run(ctx) })
+	return k
+}
+
+func (k *keeper) run(ctx context.Context) {
+	for failures := 0; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-k.committed:
+		case <-time.After(k.upkeep.Idle()):
+		}
+		var worked bool
+		err := k.t.keepers.do(ctx, func() (err error) {
+			worked, err = k.upkeep.Step(ctx)
+			return errors.Join(err, k.sink.Tidy(ctx))
+		})
+		if err != nil && ctx.Err() == nil {
+			failures++
+			k.t.log.Warn("upkeep failed, and will be tried again", "error", err)
+			sleep(ctx, 5*backoff(failures))
+		} else {
+			failures = 0
+		}
+		if worked || err != nil {
+			signal(k.committed)
+		}
+	}
+}
+
+func (k *keeper) stop() {
+	k.cancel()
+	k.loop.Wait()
+}
+
+// finish leaves a table that has caught up in good order.
+func (k *keeper) finish(ctx context.Context) {
+	k.stop()
+	if err := k.t.keepers.do(ctx, func() error { return k.upkeep.Finish(ctx) }); err != nil && ctx.Err() == nil {
+		k.t.log.Warn("upkeep failed", "error", err)
+	}
+}
