@@ -56,6 +56,7 @@ func (tx *Tx) commit(ctx context.Context, lost *Tx) (s *store.Snapshot, won bool
 		c.ChangeData = tx.feed.written()
 	}
 	addRetirements(&c, retired)
+	c.Metrics = withFileMetrics(c, tx.rewritten)
 	tx.submitted = true
 	outcome, s, err := tx.table.store.Commit(ctx, c)
 	if err != nil || outcome != store.Committed {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -80,7 +79,7 @@ func (c *compaction) commit(ctx context.Context, now *store.Snapshot) (*store.Sn
 			entry.Deletes = map[*store.File]*roaring.Bitmap{c.output: deleted}
 		}
 	}
-	entry.Metrics = map[string]string{"numRemovedFiles": strconv.Itoa(len(entry.Removes)), "numAddedFiles": strconv.Itoa(len(entry.Adds))}
+	entry.Metrics = withFileMetrics(entry, entry.Adds)
 	outcome, s, err := c.table.store.Commit(ctx, entry)
 	if err != nil || outcome != store.Committed {
 		return s, false, err

@@ -63,6 +63,7 @@ func (t *Table) Store() *store.Table { return t.store }
 func (t *Table) Bucket() bucket.Bucket { return t.bucket }
 
 // View calls fn with a transaction that only reads, and that holds up no writer.
+// It owns nothing, so it stays good after fn returns.
 func (t *Table) View(ctx context.Context, v store.Version, fn func(*Tx) error) error {
 	s, err := t.store.Refresh(ctx)
 	newest := v == Latest || err == nil && v == s.Version

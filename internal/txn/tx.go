@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -174,7 +173,7 @@ func (tx *Tx) SetTxn(appID string, version int64) {
 
 // Describe sets what the table's history shows of the commit.
 func (tx *Tx) Describe(operation string, parameters, metrics map[string]string) {
-	tx.entry.Operation, tx.entry.Parameters, tx.entry.Metrics = operation, parameters, maps.Clone(metrics)
+	tx.entry.Operation, tx.entry.Parameters, tx.entry.Metrics = operation, parameters, metrics
 }
 
 // SetInfo adds a field to silt's part of commitInfo, and makes the transaction

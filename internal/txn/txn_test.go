@@ -176,6 +176,22 @@ func TestWideningRewritesFilesAndKeepsTheIndex(t *testing.T) {
 	expect(t, table, Latest, model)
 }
 
+func TestHistoryCountsFiles(t *testing.T) {
+	ctx, table := t.Context(), open(t, bucket.NewMemory())
+	create(t, table, nil)
+	write(t, table, values{}, span(0, 10, 1))
+	s := must(table.Update(ctx, func(tx *Tx) error {
+		tx.Describe("MERGE", nil, map[string]string{"numSourceRows": "3"})
+		return upsert(ctx, span(0, 3, 2))(tx)
+	}))
+	got := must(table.store.History(ctx, s.Version, s.Version))[0].Metrics
+	for name, want := range map[string]string{"numSourceRows": "3", "numTargetRowsCopied": "7", "numTargetFilesAdded": "2", "numTargetFilesRemoved": "1"} {
+		if got[name] != want {
+			t.Errorf("%s is %q, want %s", name, got[name], want)
+		}
+	}
+}
+
 func TestTakeKeepsOrderAndRepeats(t *testing.T) {
 	ctx, table := t.Context(), open(t, bucket.NewMemory())
 	create(t, table, nil, withVectors)
