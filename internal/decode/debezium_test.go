@@ -190,6 +190,15 @@ func TestExcludedColumnsAreNotDecoded(t *testing.T) {
 	run(t, o, values(typedEvent(row, "c", "null", after), event("c", "null", after))...).want(t, "insert id=1 name=awl", "insert id=1 name=awl")
 }
 
+func TestFieldsThatDifferOnlyByCaseCanBeParted(t *testing.T) {
+	o := decode.Options{Respell: map[string]string{"ID": "code"}}
+	row := connectStruct("id", `"type":"int32"`, "ID", `"type":"string"`)
+	run(t, o,
+		record(itemKey(1), event("c", "null", `{"id":1}`)), record(itemKey(1), event("u", `{"ID":"a","id":1}`, `{"ID":"b","id":1}`)),
+		record(`{"ID":"c"}`, typedEvent(row, "c", "null", `{"id":2,"ID":"c"}`)), record(`{"ID":"c"}`, ""),
+	).want(t, "insert id=1", "update code=b id=1", "insert id=2 code=c", "tombstone code=c")
+}
+
 func TestCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -26,17 +26,18 @@ func (d *Decoder) grow(l *layout, cause error) (*layout, error) {
 		}
 	}
 	var err error
-	d.eachMember(l.reading, func(name string, value []byte) {
+	d.eachMember(l.reading, func(field string, value []byte) {
+		name := d.columnName(field)
 		i, ok := places[strings.ToLower(name)]
 		switch {
-		case err != nil || l.table.Find(name) == column.Skipped:
+		case err != nil || l.table.Find(field) == column.Skipped:
 			return
 		case !ok || d.skips(l.id, name):
-			source := l.sourceOf(name)
+			source := l.sourceOf(field)
 			if err = d.checkSize(l.id, []schema.Field{{Name: name, Type: source}}); err != nil {
 				return
 			}
-			i, specs, changed = len(specs), append(specs, d.spec(l.id, name, source)), true
+			i, specs, changed = len(specs), append(specs, d.spec(l.id, field, source)), true
 			if specs[i].Type != nil {
 				places[strings.ToLower(name)] = i
 			}

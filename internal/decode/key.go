@@ -80,7 +80,7 @@ func (d *Decoder) keyShape(ctx context.Context, e *entry) (*keyShape, error) {
 		if c.shape == nil {
 			var names []string
 			for _, f := range c.typ.Fields {
-				names = append(names, f.Name)
+				names = append(names, d.columnName(f.Name))
 			}
 			c.shape = k.shape(names)
 		}
@@ -102,7 +102,7 @@ func (d *Decoder) shapeOf(object []byte) (*keyShape, error) {
 	}
 	if k.changed || k.last == nil || members != len(k.last.names) {
 		var names []string
-		d.eachMember(object, func(name string, _ []byte) { names = append(names, name) })
+		d.eachMember(object, func(name string, _ []byte) { names = append(names, d.columnName(name)) })
 		k.last, k.changed = k.shape(names), false
 	}
 	return k.last, nil

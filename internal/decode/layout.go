@@ -1,9 +1,11 @@
 package decode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -79,6 +81,10 @@ func (d *Decoder) layout(id layoutID) (*layout, error) {
 		for _, f := range id.codec.row.Fields {
 			specs = append(specs, d.spec(id, f.Name, f.Type))
 		}
+	} else if id.codec != nil { // Until it has a column, a field would match that of its twin.
+		for _, field := range slices.Sorted(maps.Keys(d.opts.Respell)) {
+			specs = append(specs, d.spec(id, field, schema.Unknown))
+		}
 	}
 	l, err := d.newLayout(id, specs)
 	if err == nil {
@@ -93,7 +99,7 @@ func (d *Decoder) checkSize(id layoutID, fields []schema.Field) error {
 	budget := limits.Columns
 	for _, f := range fields {
 		switch {
-		case d.skips(id, f.Name) || !f.Type.Exceeds(limits.Depth, &budget):
+		case d.skips(id, d.columnName(f.Name)) || !f.Type.Exceeds(limits.Depth, &budget):
 		case budget < 0:
 			return d.tooManyColumns()
 		default:
@@ -120,8 +126,9 @@ func (d *Decoder) skips(id layoutID, name string) bool {
 var inferredMark = arrow.NewMetadata([]string{InferredKey}, []string{"true"})
 
 // spec decides where a field goes. An inferred column starts with no type.
-func (d *Decoder) spec(id layoutID, name string, source *schema.Type) column.Spec {
-	s := column.Spec{Name: name, Source: source, SentAs: byName(d.opts.SentAs, name), Extended: id.codec.extended}
+func (d *Decoder) spec(id layoutID, field string, source *schema.Type) column.Spec {
+	name := d.columnName(field)
+	s := column.Spec{Name: name, Field: field, Source: source, SentAs: byName(d.opts.SentAs, name), Extended: id.codec.extended}
 	if d.skips(id, name) {
 		return s
 	}
@@ -133,6 +140,8 @@ func (d *Decoder) spec(id layoutID, name string, source *schema.Type) column.Spe
 	}
 	return s
 }
+
+func (d *Decoder) columnName(field string) string { return cmp.Or(d.opts.Respell[field], field) }
 
 func byName[V any](m map[string]V, name string) V {
 	v, ok := m[name]
@@ -158,7 +167,7 @@ func (d *Decoder) newLayout(id layoutID, specs []column.Spec) (*layout, error) {
 		}
 	}
 	l.keyPicker.Slot = func(name []byte) int {
-		return slices.IndexFunc(names, func(key string) bool { return equalNames(key, string(name)) })
+		return slices.IndexFunc(names, func(key string) bool { return equalNames(key, d.columnName(string(name))) })
 	}
 	if id.codec != nil && id.codec.avroRow != nil {
 		l.avro = avro.NewRowReader(id.codec.avroRow, table)

@@ -49,6 +49,9 @@ type Options struct {
 	// Known gives the table's present types, from which inference starts. It may
 	// be nil or return nil, and is called once for each call of Decode at most.
 	Known func() *arrow.Schema
+	// Respell renames fields by their exact spelling, before anything else sees
+	// them. It parts two fields whose names differ only by letter case.
+	Respell map[string]string
 	// Exclude names the columns to skip undecoded. Key columns are always decoded.
 	Exclude func(column string) bool
 

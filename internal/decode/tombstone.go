@@ -70,7 +70,7 @@ func (d *Decoder) tombstoneLayout(e *entry, key recordKey, shape *keyShape) (*la
 	keyOnly := &schema.Type{Kind: schema.Struct}
 	for _, name := range shape.names {
 		for _, f := range key.typ.Fields {
-			if equalNames(f.Name, name) {
+			if equalNames(d.columnName(f.Name), name) {
 				keyOnly.Fields = append(keyOnly.Fields, f)
 			}
 		}

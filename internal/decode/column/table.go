@@ -1,6 +1,7 @@
 package column
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -15,6 +16,7 @@ import (
 // A Spec describes one field of a source row, and the column it goes to.
 type Spec struct {
 	Name     string
+	Field    string // the field's exact name, if that is not Name
 	Source   *schema.Type
 	Type     arrow.DataType // nil if the field is skipped
 	Metadata arrow.Metadata
@@ -36,7 +38,9 @@ func (e *CellError) Unwrap() error { return e.Err }
 // ErrUnknownField is the cause when an object has a member that no Spec names.
 var ErrUnknownField = errors.New("the type has no such field")
 
-var errRepeated = errors.New("it appears twice in one row, or with names that differ only by letter case")
+const twinRemedy = `for a column, rename one spelling by putting it in double quotes, as in rename: {'"Name"': other}`
+
+var errRepeated = errors.New("it appears twice in one row, or with names that differ only by letter case; " + twinRemedy)
 
 // The slots of fields that have no column.
 const (
@@ -75,20 +79,21 @@ func newTable(specs []Spec, rules *Rules) (*Table, error) {
 	t := &Table{exact: map[string]int{}, folded: map[string]int{}}
 	var fields []arrow.Field
 	for _, spec := range specs {
+		field := cmp.Or(spec.Field, spec.Name)
 		if spec.Type == nil {
-			t.exact[spec.Name] = Skipped
+			t.exact[field] = Skipped
 			continue
 		}
 		folded := strings.ToLower(spec.Name)
 		if twin, ok := t.folded[folded]; ok {
-			return nil, fmt.Errorf("fields %q and %q differ only by letter case, which Delta forbids; exclude one, or rename it at the source",
-				fields[twin].Name, spec.Name)
+			return nil, fmt.Errorf("fields %q and %q differ only by letter case, which Delta forbids; %s",
+				fields[twin].Name, spec.Name, twinRemedy)
 		}
 		c, err := newColumn(spec, rules)
 		if err != nil {
 			return nil, &CellError{spec.Name, err}
 		}
-		t.exact[spec.Name], t.folded[folded] = len(fields), len(fields)
+		t.exact[field], t.folded[folded] = len(fields), len(fields)
 		t.columns = append(t.columns, c)
 		fields = append(fields, arrow.Field{Name: spec.Name, Type: spec.Type, Nullable: true, Metadata: spec.Metadata})
 	}
