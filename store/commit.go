@@ -145,27 +145,45 @@ var errOvertaken = errors.New("the log has moved on")
 // overwrote would build on rows that are not there.
 func (t *Table) checkBase(ctx context.Context, base *Snapshot) error {
 	found, err := t.readSeal(ctx, base.Version)
-	if err == nil && (found == base.seal || base.seal == 0) {
+	switch {
+	case err == nil && (found == base.seal || base.seal == 0):
 		return nil
-	}
-	problem := "was replaced by a writer that does not use conditional writes (such as Spark on S3), or the table was created anew"
-	if errors.Is(err, bucket.ErrNotFound) {
-		listing, err := logdir.List(ctx, t.bucket, int64(base.Version))
-		if err != nil {
-			return err
-		}
-		if newest := Version(listing.Newest()); newest > base.Version {
-			return errOvertaken
-		} else if newest == base.Version {
-			return nil
-		}
-		problem = "is gone, so the table was deleted or its log was cut"
-	} else if err != nil {
+	case err == nil:
+		return t.replaced(ctx, base)
+	case !errors.Is(err, bucket.ErrNotFound):
 		return err
 	}
+	listing, err := logdir.List(ctx, t.bucket, int64(base.Version))
+	if err != nil {
+		return err
+	}
+	if newest := Version(listing.Newest()); newest > base.Version {
+		return errOvertaken
+	} else if newest == base.Version {
+		return nil
+	}
 	t.distrust()
-	return fmt.Errorf("%w: %s %s; stop that writer, then start silt again, which resumes from what the log holds now",
-		ErrInterference, logdir.Commit(int64(base.Version)), problem)
+	return fmt.Errorf("%w: %s is gone, so the table was deleted or its log was cut; start silt again to resume from what is left",
+		ErrInterference, logdir.Commit(int64(base.Version)))
+}
+
+// replaced reports that base's log file is now another. The lost commit took its
+// offsets with it, so the log is still whole and the caller can start again from
+// it, unless a checkpoint has recorded the lost one.
+func (t *Table) replaced(ctx context.Context, base *Snapshot) error {
+	s, err := t.reload(ctx)
+	name := logdir.Commit(int64(base.Version))
+	switch {
+	case err != nil:
+		return err
+	case s.ID != base.logged.meta.ID:
+		return fmt.Errorf("%w: the table was deleted and created anew; start silt again to write to the new one", ErrInterference)
+	case t.Checkpointed() == base.Version:
+		return fmt.Errorf("%w: %s was replaced, and may disagree with the checkpoint of that version; delete the checkpoint, then start silt again",
+			ErrInterference, name)
+	}
+	return fault.Transient(fmt.Errorf("%w: %s was replaced by an engine that does not create log files atomically, so the commit that it held is undone",
+		ErrInterference, name))
 }
 
 // distrust makes the next Refresh read the log afresh.

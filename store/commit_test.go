@@ -151,7 +151,7 @@ func TestCommitKeepsItsFilesBesideRefreshes(t *testing.T) {
 	}
 }
 
-func TestReplacedOrLostLogEntryStopsTheWriter(t *testing.T) {
+func TestReplacedOrLostLogEntryIsNoticed(t *testing.T) {
 	for want, damage := range map[string]func(b bucket.Bucket) error{
 		"was replaced": func(b bucket.Bucket) error {
 			return b.Replace(t.Context(), logName(1), []byte(`{"commitInfo":{"operation":"OPTIMIZE"}}`))
@@ -163,8 +163,8 @@ func TestReplacedOrLostLogEntryStopsTheWriter(t *testing.T) {
 		insert(t, table, ids(0, 3))
 		check(t, damage(b))
 		_, _, err := table.Commit(t.Context(), store.Commit{Base: table.Snapshot()})
-		if wantError(t, err, want); !errors.Is(err, store.ErrInterference) {
-			t.Error("it is not ErrInterference")
+		if wantError(t, err, want); !errors.Is(err, store.ErrInterference) || fault.IsTransient(err) != (want == "was replaced") {
+			t.Errorf("%v is not ErrInterference, or is wrong about whether to go on", err)
 		}
 		if s := must(table.Refresh(t.Context()))(t); s.Rows() != 0 {
 			t.Error("the handle still believes in the lost commit")
