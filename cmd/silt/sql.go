@@ -13,6 +13,7 @@ import (
 	"github.com/silt/silt/internal/sql"
 	"github.com/silt/silt/internal/sql/output"
 	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/upkeep"
 	"github.com/silt/silt/internal/warehouse"
 	"github.com/silt/silt/merge"
 )
@@ -125,6 +126,9 @@ func (f *sqlFlags) open(cmd *cobra.Command, stdin io.Reader) (_ *sql.Session, cl
 		Table: txn.Options{CacheDir: cfg.CacheDir, Logger: logger},
 		Merge: merge.Options{Memory: int64(cfg.Memory / 4)},
 		Stdin: stdin,
+		Finish: func(ctx context.Context, t *txn.Table) error {
+			return upkeep.New(t, upkeep.Options{Config: cfg.Upkeep, Logger: logger}).Finish(ctx)
+		},
 	})
 	return session, func() {
 		if ctx.Err() != nil {

@@ -2,6 +2,7 @@ package sqlgen
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -43,6 +44,14 @@ func (g *generator) assignable() []column {
 	return slices.DeleteFunc(slices.Clone(g.columns), func(c column) bool { return strings.Contains(unique, c.name) })
 }
 
+// A value that may fail is written between these, and followed by one that cannot.
+const (
+	hazardStart = "/* hazard */ "
+	hazardEnd   = " /* or "
+)
+
+var hazardPattern = regexp.MustCompile(regexp.QuoteMeta(hazardStart) + ".*" + regexp.QuoteMeta(hazardEnd) + `(.*?) \*/`)
+
 // assignments returns a SET list, with one value that may fail if hazardous.
 func (g *generator) assignments(targets, visible []column, hazardous bool) string {
 	if len(targets) == 0 {
@@ -52,7 +61,7 @@ func (g *generator) assignments(targets, visible []column, hazardous bool) strin
 		switch {
 		case hazardous:
 			hazardous = false
-			return c.name + " = " + g.hazard(c, visible)
+			return c.name + " = " + hazardStart + g.hazard(c, visible) + hazardEnd + g.literal(c.kind) + " */"
 		case !c.notNull && g.oneIn(12):
 			return c.name + " = DEFAULT"
 		}

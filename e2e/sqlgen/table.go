@@ -18,8 +18,8 @@ type Step struct {
 	Silt, Postgres string // either may be empty
 	// Ordered says that a query's rows come in one order.
 	Ordered bool
-	// Parts are the statement with only one or two of its source's rows. If rows
-	// break different rules, an engine may report the error of any of them.
+	// Parts are the statement with only one or two of its source's rows, or without
+	// its value that may fail. If it has several faults, an engine may report any.
 	Parts func() []string
 }
 
@@ -74,7 +74,11 @@ func names(columns []column) string {
 	return each(columns, ", ", func(c column) string { return c.name })
 }
 
-func both(statement string) Step { return Step{Silt: statement, Postgres: statement} }
+func both(statement string) Step {
+	return Step{Silt: statement, Postgres: statement, Parts: func() []string { return []string{defused(statement)} }}
+}
+
+func defused(statement string) string { return hazardPattern.ReplaceAllString(statement, "$1") }
 
 // Script returns the steps for a seed. They create and change one table, t.
 func Script(seed uint64) []Step {
@@ -185,7 +189,7 @@ func over(rows []string, render func(values string) string) Step {
 				parts = append(parts, render("VALUES "+first+", "+second), render("VALUES "+second+", "+first))
 			}
 		}
-		return parts
+		return append(parts, defused(step.Postgres))
 	}
 	return step
 }
