@@ -1,0 +1,117 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/silt/silt/bench/workload"
+	"github.com/silt/silt/e2e/servers"
+)
+
+// A lab holds what the suites share: servers, programs, scratch space and results.
+type lab struct {
+	servers *servers.Group
+	kafka   *servers.Kafka // started on first use
+	results *results
+	built   map[string]string
+	names   int
+}
+
+func newLab() (*lab, error) {
+	r, err := loadResults()
+	if err != nil {
+		return nil, err
+	}
+	group, err := servers.NewGroup()
+	return &lab{servers: group, results: r, built: map[string]string{}}, err
+}
+
+// name returns a name that has not been used yet.
+func (l *lab) name(kind string) string {
+	l.names++
+	return fmt.Sprint(kind, l.names)
+}
+
+// scratch returns a new folder's path, and a function that removes the folder.
+func (l *lab) scratch() (string, func()) {
+	dir := filepath.Join(l.servers.Dir(), l.name("scratch"))
+	_ = os.MkdirAll(dir, 0o777) // its first user reports a failure
+	return dir, func() { _ = os.RemoveAll(dir) }
+}
+
+// program builds a package of this module, once.
+func (l *lab) program(ctx context.Context, pkg string) (string, error) {
+	if path, ok := l.built[pkg]; ok {
+		return path, nil
+	}
+	path := filepath.Join(l.servers.Dir(), l.name(filepath.Base(pkg)))
+	build := exec.CommandContext(ctx, "go", "build", "-o", path, pkg)
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if _, err := output(build); err != nil {
+		return "", err
+	}
+	l.built[pkg] = path
+	return path, nil
+}
+
+// output runs a command and returns the last line that it printed.
+func output(cmd *exec.Cmd) ([]byte, error) {
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w\n%s", cmd.Args[0], err, stderr.Bytes()[max(stderr.Len()-4000, 0):])
+	}
+	out = bytes.TrimSpace(out)
+	return out[bytes.LastIndexByte(out, '\n')+1:], nil
+}
+
+// python runs a script of bench/peers in an installed environment, and decodes its answer.
+func python(ctx context.Context, component, script, argument string, answer any) error {
+	dir, err := servers.Installed(component)
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, filepath.Join(dir, "bin", "python"), "-B", filepath.Join("bench", "peers", script), argument)
+	cmd.Env = append(os.Environ(), "PYSPARK_PYTHON="+cmd.Path, "SPARK_HOME=", "SPARK_LOCAL_IP=127.0.0.1", "PATH="+filepath.Dir(cmd.Path)+":"+os.Getenv("PATH"))
+	line, err := output(cmd)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(line, answer)
+}
+
+func deltaTable(dir string) string { return "delta_scan('" + strings.ReplaceAll(dir, "'", "''") + "')" }
+
+// check has DuckDB compare a table expression with the model.
+func check(ctx context.Context, table string, d workload.Digest) error {
+	var got []int64
+	if err := python(ctx, "python", "query.py", "select "+d.Select+" from "+table, &got); err != nil {
+		return err
+	}
+	if !slices.Equal(got, d.Want) {
+		return fmt.Errorf("%s has the wrong rows: its digest is %v, not %v", table, got, d.Want)
+	}
+	return nil
+}
+
+// clone copies a folder of files that never change, by hard links.
+func clone(ctx context.Context, from, to string) error {
+	_, err := output(exec.CommandContext(ctx, "cp", "-alT", from, to))
+	return err
+}
+
+func toJSON(v any) string {
+	text, err := json.Marshal(v)
+	if err != nil {
+		panic(err) // only plain structs and maps come here
+	}
+	return string(text)
+}

@@ -1,0 +1,69 @@
+"""Runs one peer on one task. The task is the argument and the result is printed, both as JSON."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from engines import ENGINES, equal_keys
+
+import consumer
+
+Json = dict[str, Any]
+
+
+def stream(task: Json, base: Path, folder: Path) -> tuple[list[float], str]:
+    """Applies a Debezium topic from the given offsets to its end."""
+    if task["Peer"] == "Spark":
+        import spark_delta
+
+        kafka = {
+            "kafka.bootstrap.servers": task["Broker"],
+            "subscribe": task["Topic"],
+            "startingOffsets": json.dumps({task["Topic"]: dict(enumerate(task["From"]))}),
+            "kafka.max.poll.records": "20000",
+        }
+        spark = spark_delta.start(Path(task["Jars"]), folder.parent)
+        return [spark_delta.stream(spark, base, folder, task["Key"], kafka)], f"delta_scan('{folder}')"
+    engine, schema = ENGINES[task["Peer"]](base, folder, task["Key"]), ds.dataset(base).schema
+    started = time.perf_counter()
+    for batch in consumer.values(task["Broker"], task["Topic"], task["From"], task["To"]):
+        engine.upsert(*consumer.fold(batch, schema, task["Key"]))
+    return [time.perf_counter() - started], engine.export()
+
+
+def upsert(task: Json, base: Path, folder: Path) -> tuple[list[float], str]:
+    """Upserts Parquet files one after another, and times each."""
+    sources = sorted(Path(task["Sources"]).glob("*.parquet"))
+    if task["Peer"] == "Spark":
+        import spark_delta
+
+        spark = spark_delta.start(Path(task["Jars"]), folder.parent)
+        spark_delta.load(spark, base, folder)
+        clauses = (
+            f"on {equal_keys(task['Key'])} when matched then update set * when not matched then insert *"
+        )
+        return [
+            spark_delta.merge(spark, folder, source, clauses) for source in sources
+        ], f"delta_scan('{folder}')"
+    engine, seconds = ENGINES[task["Peer"]](base, folder, task["Key"]), []
+    for source in sources:
+        rows = pq.read_table(source)
+        started = time.perf_counter()
+        engine.upsert(rows, None)
+        seconds.append(time.perf_counter() - started)
+    return seconds, engine.export()
+
+
+def main() -> None:
+    task = json.loads(sys.argv[1])
+    run = {"stream": stream, "upsert": upsert}[task["Kind"]]
+    seconds, table = run(task, Path(task["Base"]), Path(task["Dir"]) / "table")
+    print(json.dumps({"Seconds": seconds, "Table": table}))
+
+
+if __name__ == "__main__":
+    main()
