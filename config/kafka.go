@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 )
 
@@ -39,10 +40,10 @@ type SASL struct {
 
 // SchemaRegistry says how to reach the schema registry.
 type SchemaRegistry struct {
-	URL      string `koanf:"url" doc:"Base URL of the registry's Confluent-compatible API."`
+	URL      string `koanf:"url" doc:"Base URL of the registry's Confluent-compatible API. Several, between commas, are tried in turn."`
 	Username string `koanf:"username" doc:"User for basic authentication."`
 	Password Secret `koanf:"password" doc:"Password for basic authentication."`
-	Framing  string `koanf:"framing" default:"confluent" enum:"confluent,apicurio" doc:"How a record's bytes name their schema: confluent has a 4-byte id, apicurio an 8-byte one."`
+	Framing  string `koanf:"framing" default:"confluent" enum:"confluent,apicurio,apicurio2" doc:"How a record's bytes name their schema: confluent has a 4-byte id, apicurio a 4-byte content id (Apicurio 3), apicurio2 an 8-byte global id. Ids in headers need no setting."`
 	TLS      TLS    `koanf:"tls" doc:"Certificates for an https URL."`
 }
 
@@ -81,7 +82,9 @@ func (s SASL) validate(r *report, path string) {
 }
 
 func (s SchemaRegistry) validate(r *report, path string) {
-	validateURL(r, path+".url", s.URL)
+	for one := range strings.SplitSeq(s.URL, ",") {
+		validateURL(r, path+".url", strings.TrimSpace(one))
+	}
 	if s.Password != "" && s.Username == "" {
 		r.add(path+".username", "is required, since a password is given")
 	}

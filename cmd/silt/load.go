@@ -34,6 +34,8 @@ be run again. Exits 1 if a table stopped.`,
 	var load pipeline.Load
 	cmd.Flags().StringVar(&load.Table, "table", "", "load only the table of this `name`")
 	cmd.Flags().BoolVar(&load.BesideTopic, "beside-topic", false, "load even a table that a topic feeds; the files' rows then replace the topic's")
+	delimiter := cmd.Flags().StringP("key-delimiter", "K", "", "in files of bare values, this `text` follows a key on each line; \\n for keys and values on lines in turn")
+	escapes := strings.NewReplacer(`\n`, "\n", `\t`, "\t")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		cfg, err := flags.load()
 		if err != nil {
@@ -43,7 +45,7 @@ be run again. Exits 1 if a table stopped.`,
 			return usagef("%w", err)
 		}
 		defer pipeline.LimitHeap(cfg)()
-		if load.Files, err = dump.Open(cmd.Context(), paths, cmd.InOrStdin()); err != nil {
+		if load.Files, err = dump.Open(cmd.Context(), paths, dump.Options{Stdin: cmd.InOrStdin(), KeyDelimiter: escapes.Replace(*delimiter)}); err != nil {
 			return err
 		}
 		defer load.Files.Close()

@@ -24,14 +24,22 @@ type Files struct {
 	skipped atomic.Int64
 }
 
+// Options say how to read files.
+type Options struct {
+	Stdin io.Reader
+	// KeyDelimiter, if set, parts each line of a bare file into key and value,
+	// as kcat's -K does. With "\n", lines are keys and values in turn.
+	KeyDelimiter string
+}
+
 // Open reads each file once, to learn what it holds and that it is whole.
 // The path "-" stands for stdin.
-func Open(ctx context.Context, paths []string, stdin io.Reader) (*Files, error) {
+func Open(ctx context.Context, paths []string, o Options) (*Files, error) {
 	all := &Files{}
 	for _, path := range paths {
-		f := &file{}
+		f := &file{delimiter: []byte(o.KeyDelimiter)}
 		all.files = append(all.files, f)
-		err := f.open(path, stdin)
+		err := f.open(path, o.Stdin)
 		if err == nil {
 			err = f.prepare()
 		}

@@ -15,8 +15,8 @@ import (
 )
 
 // read gives the records of a file, fetch by fetch.
-func read(t *testing.T, content string) (fetches []change.Fetch, err error) {
-	files, err := Open(t.Context(), []string{"-"}, strings.NewReader(content))
+func read(t *testing.T, content string, delimiter ...string) (fetches []change.Fetch, err error) {
+	files, err := Open(t.Context(), []string{"-"}, Options{Stdin: strings.NewReader(content), KeyDelimiter: strings.Join(delimiter, "")})
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +68,7 @@ func TestSpellingsOfOneFile(t *testing.T) {
 			"cr":          strings.ReplaceAll(clean, "\n", "\r"),
 			"blanks":      "\n \n" + strings.ReplaceAll(clean, "\n", " \t\n\n"),
 			"no newline":  strings.TrimSpace(clean),
+			"comment":     "/*\n * licence\n */\n" + clean,
 			"gzip":        zipped.String(),
 			"utf-16":      wide,
 			"array":       "[" + strings.Replace(clean, "\n", ",", 1) + "]",
@@ -114,6 +115,22 @@ func TestRecordParts(t *testing.T) {
 		if got := fmt.Sprintf("%s %s %q", show(r.Key), show(r.Value), r.Headers); got != want || r.Timestamp != 7 {
 			t.Errorf("%s: got %s at %d, want %s", rest, got, r.Timestamp, want)
 		}
+	}
+}
+
+func TestKeyDelimiter(t *testing.T) {
+	for delimiter, content := range map[string]string{"^": "k^a^b\nj^\n", "\t": "k\ta^b\nj\t\n", "\n": "k\na^b\n"} {
+		fetches, err := read(t, content, delimiter)
+		if err != nil {
+			t.Fatal(err)
+		}
+		first, last := fetches[0].Records[0], fetches[0].Records[len(fetches[0].Records)-1]
+		if string(first.Key) != "k" || string(first.Value) != "a^b" || (delimiter != "\n" && (string(last.Key) != "j" || last.Value != nil)) {
+			t.Errorf("%q: got %+v", delimiter, fetches[0].Records)
+		}
+	}
+	if _, err := read(t, "k\nv\nk\n", "\n"); err == nil {
+		t.Error("a key with no value was accepted")
 	}
 }
 

@@ -16,10 +16,11 @@ import (
 
 // A file is one input, surveyed.
 type file struct {
-	name   string
-	handle *os.File
-	size   int64 // when it was opened; what is appended later is not read
-	binary bool  // one framed Avro or Protobuf value
+	name      string
+	handle    *os.File
+	size      int64  // when it was opened; what is appended later is not read
+	binary    bool   // one framed Avro or Protobuf value
+	delimiter []byte // between key and value in a bare file
 
 	bare    change.Stream           // of a file of bare values; zero for a dump
 	extents map[change.Stream]*span // in a bare file the offset is the line
@@ -61,6 +62,8 @@ func (f *file) close() {
 func (f *file) content() io.Reader { return io.NewSectionReader(f.handle, 0, f.size) }
 
 func (f *file) lines() *lines { return newLines(f.content(), f.binary) }
+
+func (f *file) alternates() bool { return string(f.delimiter) == "\n" }
 
 // isDump looks past the first line, so that one broken line is reported as
 // that, and does not turn a whole dump into bare values.
@@ -116,17 +119,23 @@ func (f *file) surveyBare(ctx context.Context) error {
 	hash := sha256.New()
 	var s span
 	var number []byte
+	var count int
 	l := f.lines()
 	for l.next() && ctx.Err() == nil {
 		number = append(strconv.AppendInt(append(number[:0], '\n'), l.number, 10), ' ')
 		hash.Write(number)
 		hash.Write(l.text)
+		count++
 		if s.start == 0 {
 			s.start, s.firstLine = l.number, l.number
 		}
 		s.end, s.lastLine = l.number+1, l.number
 	}
+	if f.alternates() && count%2 == 1 && l.err() == nil && ctx.Err() == nil {
+		return fmt.Errorf("line %d is a key with no value after it", s.lastLine)
+	}
 	if s.end > 0 {
+		hash.Write(f.delimiter) // read another way, the lines are other records
 		f.bare = change.Stream{Origin: change.File, Topic: hex.EncodeToString(hash.Sum(nil)[:16])}
 		f.extents[f.bare] = &s
 	}

@@ -27,6 +27,7 @@ var required = [...]string{"topic", "partition", "offset", "payload"}
 func (p *parser) parse(line []byte) (change.Record, error) {
 	r := change.Record{Epoch: -1}
 	var seen [len(required)]bool
+	line = bytes.TrimSpace(line)
 	p.line = line
 	p.json.ResetBytes(line)
 	err := p.json.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {

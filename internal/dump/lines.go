@@ -14,11 +14,14 @@ const maxLine = 512 << 20
 var bom = []byte("\ufeff")
 
 // lines reads the lines of a file that are not blank. They may end in LF, CRLF
-// or CR, and start with a byte order mark, as when files were joined.
+// or CR, and start with a byte order mark, as when files were joined. A /* comment */
+// may come first, on lines of its own.
 type lines struct {
 	scanner *bufio.Scanner
 	number  int64  // of text, from 1
 	text    []byte // valid until the next call of next
+
+	begun, comment bool
 }
 
 func newLines(r io.Reader, whole bool) *lines {
@@ -35,7 +38,11 @@ func newLines(r io.Reader, whole bool) *lines {
 func (l *lines) next() bool {
 	for l.scanner.Scan() {
 		l.number++
-		if l.text = l.scanner.Bytes(); len(l.text) > 0 {
+		l.text = l.scanner.Bytes()
+		if l.comment || (!l.begun && bytes.HasPrefix(l.text, []byte("/*"))) {
+			l.comment = !bytes.HasSuffix(l.text, []byte("*/"))
+		} else if len(l.text) > 0 {
+			l.begun = true
 			return true
 		}
 	}
@@ -45,6 +52,9 @@ func (l *lines) next() bool {
 func (l *lines) err() error {
 	if errors.Is(l.scanner.Err(), bufio.ErrTooLong) {
 		return fmt.Errorf("line %d is longer than %d MiB", l.number+1, maxLine>>20)
+	}
+	if l.comment && l.scanner.Err() == nil {
+		return errors.New("the comment at the start of the file never ends")
 	}
 	return l.scanner.Err()
 }
@@ -79,9 +89,10 @@ func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	return 0, nil, nil
 }
 
-// tidy never returns nil, which would hide the line from the count.
+// tidy never returns nil, which would hide the line from the count. It leaves
+// tabs, as one may part a key from an empty value.
 func tidy(line []byte) []byte {
-	if trimmed := bytes.TrimSpace(bytes.TrimPrefix(line, bom)); len(trimmed) > 0 {
+	if trimmed := bytes.Trim(bytes.TrimPrefix(line, bom), " "); len(bytes.TrimSpace(trimmed)) > 0 {
 		return trimmed
 	}
 	return line[:0]

@@ -1,6 +1,7 @@
 package dump
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -13,6 +14,8 @@ import (
 const (
 	// blockBytes is how much of a file becomes fetches at a time.
 	blockBytes = 512 << 10
+	// recordOverhead is about what a record takes beyond its bytes.
+	recordOverhead = 100
 	// maxRuns is how often a block may switch partitions and still be delivered
 	// in the file's order. Past that, it is delivered partition by partition,
 	// as Kafka would, since a fetch for each record is slow.
@@ -89,7 +92,7 @@ func (r *reader) readBlock(f *file) error {
 			r.parser.arena = r.parser.arena[:before]
 			continue
 		}
-		size += len(r.lines.text)
+		size += len(record.Key) + len(record.Value) + recordOverhead
 		if len(runs) == 0 || runs[len(runs)-1].Stream != stream {
 			runs = append(runs, change.Fetch{Stream: stream, Release: func() {}})
 		}
@@ -109,9 +112,7 @@ func (r *reader) record(f *file) (stream change.Stream, record change.Record, ok
 	case r.lines.number < r.first:
 		return stream, record, false, nil
 	case f.bare.Origin == change.File:
-		p.arena = append(p.arena, line...)
-		stream = f.bare
-		record = change.Record{Topic: f.name, Epoch: -1, Offset: r.lines.number, Value: slices.Clip(p.arena[len(p.arena)-len(line):])}
+		stream, record = f.bare, r.bareRecord(f)
 	case isChatter(line):
 		return stream, record, false, nil
 	default:
@@ -127,6 +128,32 @@ func (r *reader) record(f *file) (stream change.Stream, record change.Record, ok
 		r.all.skipped.Add(1)
 	}
 	return stream, record, ok, nil
+}
+
+// bareRecord starts at the current line. After a key, no value is a tombstone.
+func (r *reader) bareRecord(f *file) change.Record {
+	keep := func(b []byte) []byte {
+		if b = bytes.TrimSpace(b); len(b) == 0 {
+			return nil
+		}
+		r.parser.arena = append(r.parser.arena, b...)
+		return slices.Clip(r.parser.arena[len(r.parser.arena)-len(b):])
+	}
+	record := change.Record{Topic: f.name, Epoch: -1}
+	switch key, value, found := bytes.Cut(r.lines.text, f.delimiter); {
+	case f.binary:
+		record.Value = bytes.Clone(r.lines.text)
+	case f.alternates():
+		if record.Key = keep(r.lines.text); r.lines.next() {
+			record.Value = keep(r.lines.text)
+		}
+	case found && len(f.delimiter) > 0:
+		record.Key, record.Value = keep(key), keep(value)
+	default:
+		record.Value = keep(r.lines.text)
+	}
+	record.Offset = r.lines.number
+	return record
 }
 
 func regroup(runs []change.Fetch) []change.Fetch {

@@ -11,7 +11,7 @@ import (
 )
 
 func (s *site) load(l Load, content string) (err error) {
-	l.Files, err = dump.Open(s.ctx, []string{"-"}, strings.NewReader(content))
+	l.Files, err = dump.Open(s.ctx, []string{"-"}, dump.Options{Stdin: strings.NewReader(content)})
 	must(s.t, err)
 	defer l.Files.Close()
 	cfg, o := s.prepare()
