@@ -30,13 +30,15 @@ tables:
     name: "{1}"
 `
 
+func configFor(dir string, source *Source) ([]byte, error) {
+	dir, err := filepath.Abs(dir)
+	return fmt.Appendf(nil, configText, quote(dir), quote(filepath.Join(dir, cacheName)), source.Broker(), source.Registry()), err
+}
+
 // claim takes dir for one demo and writes its config there. The tables of an
 // earlier demo go, since their topics have gone with its broker. Anything that
 // no demo wrote is never touched.
-func claim(dir string, source *Source) (release func(), err error) {
-	if dir, err = filepath.Abs(dir); err != nil {
-		return nil, err
-	}
+func claim(dir string, config []byte, tables []*table) (release func(), err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
@@ -47,9 +49,8 @@ func claim(dir string, source *Source) (release func(), err error) {
 	release = func() { _ = lock.Close() }
 	if errors.Is(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
 		err = fmt.Errorf("another demo is running in %s: stop it, or choose a folder with --dir", dir)
-	} else if err = clearEarlier(dir, source.shop.tables()); err == nil {
-		text := fmt.Appendf(nil, configText, quote(dir), quote(filepath.Join(dir, cacheName)), source.Broker(), source.Registry())
-		err = os.WriteFile(filepath.Join(dir, configName), text, 0o666)
+	} else if err = clearEarlier(dir, tables); err == nil {
+		err = os.WriteFile(filepath.Join(dir, configName), config, 0o666)
 	}
 	if err != nil {
 		release()
