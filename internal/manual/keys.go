@@ -1,5 +1,5 @@
 // Package manual derives reference material from the code that it describes: the
-// config's JSON Schema, and the tables of keys in the docs.
+// config's JSON Schema, the tables of keys in the docs, and commented settings.
 package manual
 
 import (
@@ -15,12 +15,13 @@ import (
 type key struct {
 	name, doc, fallback string
 	words               []string
+	index               []int
 	reflect.Type
 }
 
 func keysOf(section reflect.Type) (keys []key) {
 	for f := range section.Fields() {
-		k := key{name: f.Tag.Get("koanf"), doc: f.Tag.Get("doc"), fallback: f.Tag.Get("default"), Type: f.Type}
+		k := key{name: f.Tag.Get("koanf"), doc: f.Tag.Get("doc"), fallback: f.Tag.Get("default"), index: f.Index, Type: f.Type}
 		if enum := f.Tag.Get("enum"); enum != "" {
 			k.words = strings.Split(enum, ",")
 		}

@@ -1,0 +1,82 @@
+// Package scaffold writes a first config from what a broker's topics hold.
+package scaffold
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/silt/silt/config"
+	"github.com/silt/silt/consumer"
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/decode"
+	"github.com/silt/silt/internal/pipeline"
+	"github.com/silt/silt/internal/sample"
+)
+
+const (
+	samplesPerEnd  = 40
+	parallelTopics = 16
+)
+
+// housekeeping matches the topics that Kafka, Connect and registries keep for themselves.
+var housekeeping = regexp.MustCompile(`^_|connect[-_.](.*[-_.])?(configs?|offsets?|status(es)?)$|^kafkasql-|schema-?(history|changes)`)
+
+// A Topic is what sampling found in one topic.
+type Topic struct {
+	Name    string
+	Records int // sampled
+	Err     error
+	decode.Detected
+}
+
+// Survey samples the topics that match, or with a nil pattern all that are not
+// housekeeping. It counts in done the topics that it has finished.
+func Survey(ctx context.Context, cfg *config.Config, pattern *regexp.Regexp, done *atomic.Int64) ([]Topic, error) {
+	admin, err := consumer.NewAdmin(cfg.Kafka)
+	if err != nil {
+		return nil, err
+	}
+	defer admin.Close()
+	registry, err := pipeline.NewRegistry(cfg.SchemaRegistry)
+	if err != nil {
+		return nil, err
+	}
+	if registry != nil {
+		defer registry.Close()
+		if err := registry.Ping(ctx); err != nil {
+			return nil, err
+		}
+	}
+	names, err := admin.Topics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return pattern == nil && housekeeping.MatchString(name) || pattern != nil && !pattern.MatchString(name)
+	})
+	topics := make([]Topic, len(names))
+	var group errgroup.Group
+	group.SetLimit(parallelTopics)
+	for i, name := range names {
+		group.Go(func() error {
+			defer done.Add(1)
+			var records []change.Record
+			t := Topic{Name: name}
+			extents, err := admin.Extents(ctx, []string{name})
+			if err == nil {
+				records, err = sample.Ends(ctx, cfg.Kafka, extents, samplesPerEnd)
+			}
+			if err == nil {
+				t.Detected, err = decode.Detect(ctx, records, registry)
+			}
+			t.Records, t.Err = len(records), err
+			topics[i] = t
+			return ctx.Err()
+		})
+	}
+	return topics, group.Wait()
+}
