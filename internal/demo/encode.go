@@ -44,14 +44,6 @@ func sourceOf(e event, lsn int64) row {
 	return row{"postgresql", "shop", "public", e.table.name, snapshot, lsn, time.Now().UnixMilli()}
 }
 
-// images returns an event's before and after.
-func images(e event) (before, after row) {
-	if e.op == "d" {
-		return e.row, nil
-	}
-	return nil, e.row
-}
-
 // onWire converts a cell to the Go value of its wire type.
 func onWire(k kind, cell any) any {
 	n, ok := cell.(int64)
@@ -108,7 +100,10 @@ func (j jsonEncoder) key(r row) ([]byte, error) {
 }
 
 func (j jsonEncoder) value(e event, lsn int64) ([]byte, error) {
-	before, after := images(e)
+	before, after := row(nil), e.row
+	if e.op == "d" {
+		before, after = after, before
+	}
 	return withSchema(j.valueSchema, func(w *jx.Encoder) {
 		w.ObjStart()
 		w.Field("before", func(w *jx.Encoder) { writeRow(w, j.table.columns, before) })
@@ -157,6 +152,8 @@ func writeRow(w *jx.Encoder, columns []column, r row) {
 type avroEncoder struct {
 	table        *table
 	keys, values avroSubject
+	// goavro takes maps. The same ones are filled again for each event.
+	envelope, union, row, source object
 }
 
 type avroSubject struct {
@@ -175,7 +172,7 @@ func newAvroEncoder(t *table, registry *srfake.Registry) (encoder, error) {
 		{"name": "source", "type": avroRecord("io.debezium.connector.postgresql.Source", sourceColumns)},
 		{"name": "op", "type": "string"},
 	}})
-	return avroEncoder{t, keys, values}, err
+	return avroEncoder{t, keys, values, object{}, object{}, object{}, object{}}, err
 }
 
 // Only coupon can be NULL, and a union costs goavro a map for every cell.
@@ -219,26 +216,25 @@ func (s avroSubject) encode(datum object) ([]byte, error) {
 }
 
 func (a avroEncoder) key(r row) ([]byte, error) {
-	return a.keys.encode(avroRow(a.table.columns[:a.table.keySize], r))
+	return a.keys.encode(fill(a.row, a.table.columns[:a.table.keySize], r))
 }
 
 func (a avroEncoder) value(e event, lsn int64) ([]byte, error) {
-	image := func(r row) any {
-		if r == nil {
-			return nil
-		}
-		return goavro.Union(a.table.topic()+".Value", avroRow(a.table.columns, r))
+	a.union[a.table.topic()+".Value"] = fill(a.row, a.table.columns, e.row)
+	a.envelope["before"], a.envelope["after"] = nil, a.union
+	if e.op == "d" {
+		a.envelope["before"], a.envelope["after"] = a.union, nil
 	}
-	before, after := images(e)
-	return a.values.encode(object{"before": image(before), "after": image(after), "source": avroRow(sourceColumns, sourceOf(e, lsn)), "op": e.op})
+	a.envelope["source"], a.envelope["op"] = fill(a.source, sourceColumns, sourceOf(e, lsn)), e.op
+	return a.values.encode(a.envelope)
 }
 
-func avroRow(columns []column, r row) object {
-	datum := make(object, len(columns))
+func fill(datum object, columns []column, r row) object {
 	for i, c := range columns {
-		datum[c.name] = onWire(c.kind, r[i])
 		if optional(c) && r[i] != nil {
 			datum[c.name] = goavro.Union(wire[c.kind].avro, r[i])
+		} else {
+			datum[c.name] = onWire(c.kind, r[i])
 		}
 	}
 	return datum

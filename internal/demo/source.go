@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -39,6 +41,7 @@ func NewSource() (s *Source, err error) {
 }
 
 func (s *Source) start() (err error) {
+	s.registry.Intercept(answerTypes)
 	var topics []string
 	for _, t := range s.shop.tables() {
 		if t.avro {
@@ -57,6 +60,14 @@ func (s *Source) start() (err error) {
 	}
 	s.producer, err = kgo.NewClient(kgo.SeedBrokers(s.Broker()), kgo.DisableClientMetrics())
 	return err
+}
+
+// answerTypes serves the one request of a real registry that the fake lacks and `silt check` makes.
+func answerTypes(w http.ResponseWriter, r *http.Request) (handled bool) {
+	if handled = r.URL.Path == "/schemas/types"; handled {
+		_, _ = io.WriteString(w, `["AVRO"]`)
+	}
+	return handled
 }
 
 // Broker returns the broker's address.
