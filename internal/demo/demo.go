@@ -100,29 +100,35 @@ func (d *demo) folder(table string) bucket.Bucket {
 
 func (d *demo) say(format string, args ...any) { _, _ = fmt.Fprintf(d.Out, format+"\n", args...) }
 
+// tour holds half of the records back until the restart, which a quick pipeline
+// could otherwise outrun.
 func (d *demo) tour(ctx context.Context) error {
-	stop := progress.Show(d.Progress, d.producing)
-	err := d.source.Trade(ctx, d.Records)
-	if stop(); err != nil {
+	if err := d.send(ctx, d.Records/2); err != nil {
 		return err
 	}
-	total := d.source.total()
-	d.say("1. The shop sent %s records: a snapshot, then inserts, updates and deletes.", progress.Count(total))
+	half := d.source.total()
+	d.say("1. The shop sent %s records: a snapshot, then inserts, updates and deletes.", progress.Count(half))
 
-	first, err := d.apply(ctx, total/2)
+	first, err := d.apply(ctx, half/4)
 	if err != nil {
 		return err
 	}
 	done, _ := d.committed()
 	d.say("2. silt applied %s of them, and was stopped.", progress.Count(done))
 
+	if err := d.send(ctx, max(d.Records-int(half), 1)); err != nil {
+		return err
+	}
+	total := d.source.total()
+	d.say("3. Meanwhile the shop sent %s more.", progress.Count(total-half))
+
 	second, err := d.apply(ctx, 0)
 	if err != nil {
 		return err
 	}
-	d.say("3. silt started again from the offsets in the tables, and applied the other %s.", progress.Count(total-done))
+	d.say("4. silt started again from the offsets in the tables, and applied the other %s.", progress.Count(total-done))
 
-	d.say("4. Each table is read back and compared with the shop's rows, cell by cell:\n")
+	d.say("5. Each table is read back and compared with the shop's rows, cell by cell:\n")
 	if err := d.compareAll(ctx); err != nil {
 		return err
 	}
@@ -130,6 +136,12 @@ func (d *demo) tour(ctx context.Context) error {
 	d.say("\n%s records a second: %s in %.1f s, with both starts and the broker's work.", progress.Count(int64(float64(total)/took)), progress.Count(total), took)
 	d.suggest()
 	return nil
+}
+
+func (d *demo) send(ctx context.Context, records int) error {
+	before := d.source.total()
+	defer progress.Show(d.Progress, func() string { return sending(d.source.total()-before, int64(records)) })()
+	return d.source.Trade(ctx, records)
 }
 
 // apply runs a daemon until at most left records remain, and says how long it lived.
@@ -160,6 +172,7 @@ func (d *demo) compareAll(ctx context.Context) error {
 
 // keepTrading runs live traffic until ctx ends, and then compares once more.
 func (d *demo) keepTrading(ctx context.Context) error {
+	d.config.Batch.MaxWait = time.Second // this may run for days, and each commit is a file
 	life := d.startDaemon()
 	stop := progress.Show(d.Progress, d.applying)
 	err := d.trade(ctx)

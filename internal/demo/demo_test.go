@@ -3,6 +3,7 @@ package demo
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"os"
@@ -28,7 +29,7 @@ func TestDemoRunsTwiceInOneFolder(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "it's ${here}")
 	t.Setenv("SILT_WAREHOUSE", t.TempDir())
 	var out bytes.Buffer
-	if err := Run(t.Context(), options(dir, &out)); err != nil || strings.Count(out.String(), " equal\n") != 4 {
+	if err := Run(t.Context(), options(dir, &out)); err != nil || strings.Count(out.String(), " equal\n") != 4 || strings.Contains(out.String(), "the other 0") {
 		t.Fatalf("%v:\n%s", err, &out)
 	}
 
@@ -77,7 +78,7 @@ func TestCompareFindsEachKindOfDifference(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		err = source.Trade(t.Context(), 3000)
+		err = errors.Join(source.Trade(t.Context(), 1500), source.Trade(t.Context(), 3000-int(source.total())))
 		if source.Close(); err != nil {
 			t.Fatal(err)
 		}

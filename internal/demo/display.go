@@ -11,9 +11,8 @@ import (
 
 const barWidth = 28
 
-func (d *demo) producing() string {
-	sent := d.source.total()
-	return fmt.Sprintf("   %s %s records sent", progress.Bar(sent, int64(d.Records), barWidth), progress.Count(sent))
+func sending(sent, total int64) string {
+	return fmt.Sprintf("   %s %s records sent", progress.Bar(sent, total, barWidth), progress.Count(sent))
 }
 
 func (d *demo) applying() string {

@@ -24,7 +24,7 @@ kafka:
   brokers: [%q]
 schema_registry:
   url: %s
-batch: {max_rows: 50000, max_wait: 1s}
+batch: {max_rows: 100000, max_wait: 250ms}
 tables:
   - topic_pattern: 'shop\.public\.(.+)'
     name: "{1}"
