@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -167,7 +169,7 @@ func statusOf(t *testing.T, code int, table string) inspect.Table {
 
 func TestStatusThroughATablesLife(t *testing.T) {
 	shop := initShop(t)
-	if s := statusOf(t, exitOK, "customers"); s.Version != nil || *s.LagRecords == 0 {
+	if s := statusOf(t, exitOK, "customers"); s.State != inspect.Idle || s.Version != nil || *s.LagRecords == 0 {
 		t.Errorf("before the first run: %+v", s)
 	}
 	mustRun(t, "run", "--until-caught-up")
@@ -191,6 +193,27 @@ func TestStatusThroughATablesLife(t *testing.T) {
 	mustRun(t, "run", "--until-caught-up")
 	wantExit(t, exitOK, words("status"), `^customers +caught-up +0 +0s +\S+ +\d+ +21 +\d+ +\d+% +1$`, `^customers last stopped at`)
 	wantExit(t, exitFailure, words("status nothing"), `no table "nothing"`)
+}
+
+func TestStatusBesideADaemonAndWithNoBroker(t *testing.T) {
+	shop := initShop(t)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	exit := make(chan int, 1)
+	go func() { exit <- execute(ctx, words("run --set batch.max_wait=1h"), nil, io.Discard, io.Discard) }()
+	for deadline := time.Now().Add(2 * time.Minute); statusOf(t, exitOK, "orders").State != inspect.Running; time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the table never showed as running")
+		}
+	}
+	if stop(); <-exit != exitOK {
+		t.Error("the daemon failed")
+	}
+	mustRun(t, "run", "--until-caught-up")
+	shop.Close()
+	wantExit(t, exitFailure, words("status"), `^customers +unknown +- +- +\S+ +\d+ +21 `, `^kafka: `)
+	t.Chdir("lake")
+	wantExit(t, exitOK, words("status -w ."), `^customers +static +- +- `)
 }
 
 func TestVerifyExitsOneOnDamage(t *testing.T) {

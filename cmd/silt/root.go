@@ -89,6 +89,7 @@ const defaultConfigFile = "silt.yaml"
 // configFlags are the flags by which a command gets its config.
 type configFlags struct {
 	path      string
+	warehouse string
 	overrides []string
 }
 
@@ -101,9 +102,18 @@ func addConfigFlags(cmd *cobra.Command) *configFlags {
 	return &f
 }
 
+// withWarehouse also gives cmd the flag -w, with which it needs no config file.
+func (f *configFlags) withWarehouse(cmd *cobra.Command) *configFlags {
+	cmd.Flags().StringVarP(&f.warehouse, "warehouse", "w", "", "the `folder` or URL that holds the tables, in place of the config's")
+	return f
+}
+
 // load reads and validates the config, afresh at each call. Further overrides,
 // such as "warehouse=./lake", stand for a command's own flags.
 func (f *configFlags) load(overrides ...string) (*config.Config, error) {
+	if f.warehouse != "" {
+		overrides = append(overrides, "warehouse="+f.warehouse)
+	}
 	overrides = append(overrides, f.overrides...)
 	path := f.path
 	if path == "" {

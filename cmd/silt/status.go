@@ -31,8 +31,8 @@ func newStatusCommand() *cobra.Command {
 It exits 1 if a table has stopped or cannot be read, or if the brokers do not answer.`,
 		Example: "  silt status\n  silt status --watch orders\n  silt status --json",
 	}
-	flags := addConfigFlags(cmd)
-	watch := cmd.Flags().BoolP("watch", "w", false, "refresh every two seconds, until Ctrl-C")
+	flags := addConfigFlags(cmd).withWarehouse(cmd)
+	watch := cmd.Flags().Bool("watch", false, "refresh every two seconds, until Ctrl-C")
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON object, or one a line with --watch")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		cfg, err := flags.load()
@@ -116,8 +116,13 @@ func printStatus(w io.Writer, o inspect.Overview, asJSON, watching bool) error {
 			notes = append(notes, t.Name+": "+t.LastError)
 		}
 	}
-	if slices.ContainsFunc(o.Tables, func(t inspect.Table) bool { return t.State == inspect.Stalled }) {
-		notes = append(notes, "A stalled table has records waiting and no recent commit: no daemon runs it, or its log tells of an outage.")
+	for state, note := range map[string]string{ // never both at once
+		inspect.Idle:    "No daemon is in the consumer group. Start one with silt run.",
+		inspect.Stalled: "A stalled table has records waiting and no recent commit. The daemon's log says why.",
+	} {
+		if slices.ContainsFunc(o.Tables, func(t inspect.Table) bool { return t.State == state }) {
+			notes = append(notes, note)
+		}
 	}
 	if o.KafkaError != "" {
 		notes = append(notes, o.KafkaError)

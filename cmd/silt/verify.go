@@ -43,7 +43,7 @@ Give the database's password in PGPASSWORD or MYSQL_PWD rather than in the URL.`
   silt verify orders --source postgres://reader@localhost/shop
   silt verify orders --source mysql://reader@localhost --source-table shop.orders`,
 	}
-	flags := addConfigFlags(cmd)
+	flags := addConfigFlags(cmd).withWarehouse(cmd)
 	v := verification{cmd: cmd}
 	cmd.Flags().StringVar(&v.url, "source", "", "compare with the database at this postgres:// or mysql:// `URL`")
 	cmd.Flags().StringVar(&v.source.Table, "source-table", "", "the source's `schema.table` (default: from the table's topic)")

@@ -9,9 +9,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/consumer"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/sample"
@@ -32,6 +36,7 @@ const (
 const (
 	CaughtUp   = "caught-up"
 	Running    = "running" // behind, and committing or about to
+	Idle       = "idle"    // behind, with no daemon in the group
 	Stalled    = "stalled" // behind, and not committing
 	Stopped    = "stopped"
 	Waiting    = "waiting" // for its topic, or for a first record
@@ -95,10 +100,35 @@ func (in *Inspector) Status(ctx context.Context, names []string) (Overview, erro
 		})
 	}
 	_ = group.Wait() // none returns an error
+	behind := func(t Table) bool { return t.State == Running || t.State == Stalled }
+	if slices.ContainsFunc(o.Tables, behind) && in.noDaemon(ctx) {
+		for i := range o.Tables {
+			if behind(o.Tables[i]) {
+				o.Tables[i].State = Idle
+			}
+		}
+	}
 	if err := cmp.Or(append(failures, kafkaErr)...); err != nil {
 		o.KafkaError = err.Error()
 	}
 	return o, ctx.Err()
+}
+
+// noDaemon reports whether the group is known to have no members. A user who may
+// not describe it still gets all the rest.
+func (in *Inspector) noDaemon(ctx context.Context) bool {
+	options, err := consumer.ClientOptions(in.config.Kafka)
+	if err != nil {
+		return false
+	}
+	admin, err := kadm.NewOptClient(append(options, kgo.RetryTimeout(2*time.Second))...)
+	if err != nil {
+		return false
+	}
+	defer admin.Close()
+	groups, err := admin.DescribeGroups(ctx, in.config.Kafka.Group)
+	group := groups[in.config.Kafka.Group]
+	return err == nil && len(group.Members) == 0 && (group.Err == nil || errors.Is(group.Err, kerr.GroupIDNotFound))
 }
 
 func (in *Inspector) fromWarehouse(ctx context.Context, t *Table) (*store.Snapshot, error) {
@@ -182,7 +212,7 @@ func (in *Inspector) fromKafka(ctx context.Context, t *Table, spec config.Table,
 	if err != nil {
 		return err
 	}
-	t.LagSeconds = new(age.Seconds())
+	t.LagSeconds = new(float64(age.Milliseconds()) / 1000)
 	// A healthy table lets records wait for max_wait, and may then take long to commit.
 	patience := 2*in.config.Batch.MaxWait + 30*time.Second
 	switch {

@@ -13,6 +13,7 @@ import (
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/consumer"
 	"github.com/silt/silt/internal/pipeline"
+	"github.com/silt/silt/internal/progress"
 	"github.com/silt/silt/internal/registry"
 	"github.com/silt/silt/internal/route"
 	"github.com/silt/silt/internal/sink"
@@ -123,7 +124,7 @@ func (c *checker) checkStorage(ctx context.Context) (_ string, err error) {
 		return "", err
 	}
 	c.stored, err = c.warehouse.Tables(ctx)
-	return fmt.Sprintf("%s takes conditional writes, and holds %s", c.config.Warehouse, plural(len(c.stored), "table")), err
+	return fmt.Sprintf("%s takes conditional writes, and holds %s", c.config.Warehouse, progress.Plural(len(c.stored), "table")), err
 }
 
 func (c *checker) checkRegistry(ctx context.Context) (_ string, err error) {
@@ -138,7 +139,7 @@ func (c *checker) checkKafka(ctx context.Context) (_ string, err error) {
 		return "", err
 	}
 	c.topics, err = c.admin.Topics(ctx)
-	return fmt.Sprintf("%s answers, with %s", strings.Join(c.config.Kafka.Brokers, ", "), plural(len(c.topics), "topic")), err
+	return fmt.Sprintf("%s answers, with %s", strings.Join(c.config.Kafka.Brokers, ", "), progress.Plural(len(c.topics), "topic")), err
 }
 
 // checkTopics reports the entries that would wait for a topic.
@@ -158,11 +159,4 @@ func (c *checker) checkTopics() {
 			c.report(Finding{Warn, t.Name, "it names no topic, so only silt load can feed it"})
 		}
 	}
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

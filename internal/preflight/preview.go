@@ -76,22 +76,24 @@ func (t *trial) describe(ctx context.Context, scratch *warehouse.Warehouse, r st
 		return err
 	}
 	after, before := table.Store().Snapshot(), t.existing[r.Name]
-	tried := plural(len(t.source.records), "sample record")
+	tried := progress.Plural(len(t.source.records), "sample record")
 	if rejected > 0 {
 		level := Warn
 		if t.spec.OnError == config.OnErrorStop || after.Version < 0 || float64(rejected) > t.spec.MaxRejectShare*float64(len(t.source.records)) {
 			level = Fail
 		}
 		t.report(Finding{level, r.Name, fmt.Sprintf("%d of %s would be rejected, such as %s", rejected, tried, first)})
+		if level == Fail {
+			return nil
+		}
 	}
 	switch {
-	case after.Version < 0 && rejected == 0:
-		t.report(Finding{Warn, r.Name, "no sample record holds a row; the first that does will create the table"})
 	case after.Version < 0:
+		t.report(Finding{Warn, r.Name, "no sample record holds a row; the first that does will create the table"})
 	case before == nil:
 		t.report(Finding{OK, r.Name, fmt.Sprintf("would be created, in mode %s, from %s%s", t.spec.Mode, tried, columns(status.LayoutOf(after).Columns))})
 	default:
-		text := fmt.Sprintf("exists, with %s rows at version %d, and takes %s", progress.Count(status.DetailsOf(before).Rows), before.Version, tried)
+		text := fmt.Sprintf("exists, with %s at version %d, and takes %s", progress.Plural(before.Rows(), "row"), before.Version, tried)
 		had := status.LayoutOf(before).Columns
 		changed := slices.DeleteFunc(status.LayoutOf(after).Columns, func(c status.Column) bool { return slices.Contains(had, c) })
 		if len(changed) > 0 {

@@ -113,5 +113,6 @@ func (t *trial) sample(ctx context.Context, topic string) error {
 // by the config or told better by the preview.
 func (t *trial) answered(warning string) bool {
 	keyed := len(t.spec.Key) > 0 || t.spec.Mode == config.ModeAppend
-	return strings.Contains(warning, "would be rejected") || keyed && strings.Contains(warning, "name no key")
+	return strings.Contains(warning, "would be rejected") || strings.Contains(warning, "cannot be read") ||
+		keyed && strings.Contains(warning, "name no key")
 }

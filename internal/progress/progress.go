@@ -69,6 +69,14 @@ func Count[N ~int | ~int64](n N) string {
 	return text
 }
 
+// Plural returns n and a regular noun, as in "1 file" and "1,024 files".
+func Plural[N ~int | ~int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return Count(n) + " " + noun + "s"
+}
+
 // Bar returns a bar of the given width, filled to done out of total.
 func Bar(done, total int64, width int) string {
 	filled := width

@@ -71,7 +71,7 @@ func (v *Verifier) Compare(ctx context.Context, source Source) (Result, error) {
 		err = c.run(ctx)
 	}
 	if c.inFlight > 0 {
-		c.result.Notes = append(c.result.Notes, fmt.Sprintf("%s keys changed too often to be compared", progress.Count(c.inFlight)))
+		c.result.Notes = append(c.result.Notes, progress.Plural(c.inFlight, "key")+" changed too often to be compared")
 	}
 	return c.result, err
 }
@@ -114,7 +114,7 @@ func (c *comparison) run(ctx context.Context) error {
 	if err := c.sourceRows(ctx, nil, func(row []origin.Cell) error { c.done.Add(1); return c.enter(theirs, row) }); err != nil {
 		return err
 	}
-	c.result.Summary = fmt.Sprintf("%s rows of %s, in %d columns", progress.Count(c.done.Load()), c.Source.Table, len(c.stored))
+	c.result.Summary = fmt.Sprintf("%s of %s, in %s", progress.Plural(c.done.Load(), "row"), c.Source.Table, progress.Plural(len(c.stored), "column"))
 	c.begin("table rows read")
 	err = c.Verifier.Table.View(ctx, txn.Latest, func(tx *txn.Tx) error {
 		return c.scan(ctx, tx, c.storedNames(), func(batch arrow.RecordBatch, i int) error { return c.enter(ours, c.storedRow(batch, i)) })

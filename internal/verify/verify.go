@@ -94,9 +94,9 @@ func (v *Verifier) Files(ctx context.Context) (Result, error) {
 	}
 	err = group.Wait()
 	slices.Sort(r.Faults)
-	r.Summary = fmt.Sprintf("%s data files at version %d, with their deletion vectors", progress.Count(len(snapshot.Files())), snapshot.Version)
+	r.Summary = fmt.Sprintf("%s at version %d, and deletion vectors", progress.Plural(len(snapshot.Files()), "data file"), snapshot.Version)
 	if unsummed > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("%d files, by another writer, have no checksum", unsummed))
+		r.Notes = append(r.Notes, "another writer left no checksum for "+progress.Plural(unsummed, "file"))
 	}
 	return r, err
 }
@@ -110,7 +110,7 @@ func (v *Verifier) Index(ctx context.Context) (Result, error) {
 	} else if err != nil {
 		r.fault("%v", err)
 	}
-	r.Summary = progress.Count(v.Table.Stats().IndexEntries) + " saved entries, against the rows"
+	r.Summary = progress.Plural(v.Table.Stats().IndexEntries, "saved key") + ", against the rows"
 	return r, nil
 }
 
@@ -128,7 +128,7 @@ func (v *Verifier) Keys(ctx context.Context) (Result, error) {
 				return err
 			}
 			checked = append(checked, "("+strings.Join(x.Columns, ", ")+")")
-			r.Summary = fmt.Sprintf("%s rows, for repeats of %s", progress.Count(v.done.Load()), strings.Join(checked, " and "))
+			r.Summary = fmt.Sprintf("%s, for repeats of %s", progress.Plural(v.done.Load(), "row"), strings.Join(checked, " and "))
 		}
 		return nil
 	})

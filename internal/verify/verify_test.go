@@ -163,7 +163,7 @@ func TestCompareAllowsForChangesInFlight(t *testing.T) {
 		}}
 		r, err := v.Compare(t.Context(), Source{DB: db, Settle: 10 * time.Second})
 		must(t, err)
-		wantLines(t, slices.Concat(r.Faults, r.Notes), "id=3: differs in name", "1 keys changed too often to be compared")
+		wantLines(t, slices.Concat(r.Faults, r.Notes), "id=3: differs in name", "1 key changed too often to be compared")
 	})
 }
 
