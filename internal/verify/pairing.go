@@ -14,7 +14,7 @@ import (
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/sink/shape"
-	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/status"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/verify/origin"
 	"github.com/silt/silt/store"
@@ -42,15 +42,15 @@ func newPairing(spec config.Table, m store.Metadata, columns []origin.Column) (*
 		return nil, err
 	}
 	p := &pairing{}
-	switch spec.Mode {
-	case config.ModeAppend:
+	key, history := status.KeyOf(m)
+	switch {
+	case spec.Mode == config.ModeAppend:
 		return nil, errors.New("a table of mode append holds changes, not the source's rows")
-	case config.ModeSoftDelete:
+	case spec.Mode == config.ModeSoftDelete:
 		p.flag, p.current = shape.Deleted, false
-	case config.ModeHistory:
+	case history:
 		p.flag, p.current = shape.Current, true
 	}
-	key := txn.Key(m)
 	if len(key) == 0 {
 		return nil, errors.New("the table has no key by which to pair its rows with the source's")
 	}

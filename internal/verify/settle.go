@@ -10,8 +10,12 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/silt/silt/internal/keys"
+	"github.com/silt/silt/internal/sink/resolve"
+	"github.com/silt/silt/internal/sink/shape"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/verify/origin"
 )
@@ -26,9 +30,10 @@ type suspect struct {
 }
 
 // settle looks at keys again and again. A key is cleared once the table shows a
-// row that the source has shown. It is a fault if the source's row has stood
-// still for Settle and the table still differs. One that does neither in twice
-// that time is in flight.
+// row that the source has shown. Changes arrive in order, so while keys are being
+// cleared the rest may be on their way, however far the connector lags. After
+// that, a key is a fault if the source's row has stood still for Settle and the
+// table still differs. One that does neither in twice that time is in flight.
 func (c *comparison) settle(ctx context.Context, keys []key) error {
 	suspects := map[key]*suspect{}
 	for _, k := range keys {
@@ -43,10 +48,10 @@ func (c *comparison) settle(ctx context.Context, keys []key) error {
 			c.result.Notes = append(c.result.Notes, err.Error())
 		}
 	}
-	started := time.Now()
+	cleared := time.Now()
 	var faults []key
 	problems := map[key]string{}
-	for now := started; len(suspects) > 0 && now.Sub(started) <= 2*c.Settle; {
+	for now := cleared; len(suspects) > 0 && now.Sub(cleared) <= 2*c.Settle; {
 		c.done.Store(int64(len(suspects)))
 		select {
 		case <-time.After(min(c.Settle/4, time.Second)):
@@ -54,11 +59,15 @@ func (c *comparison) settle(ctx context.Context, keys []key) error {
 			return ctx.Err()
 		}
 		now = time.Now() // before the look, which may be long
+		before := len(suspects)
 		if err := c.look(ctx, suspects); err != nil {
 			return err
 		}
+		if len(suspects) < before {
+			cleared = now
+		}
 		maps.DeleteFunc(suspects, func(k key, s *suspect) bool {
-			still := now.Sub(started) >= c.Settle && now.Sub(s.since) >= c.Settle
+			still := now.Sub(cleared) >= c.Settle && now.Sub(s.since) >= c.Settle
 			if still {
 				faults, problems[k] = append(faults, k), s.problem
 			}
@@ -136,11 +145,17 @@ func (c *comparison) fromTable(ctx context.Context, tx *txn.Tx, wanted [][]origi
 			return nil, err
 		}
 	}
+	indexed := c.keyNames()
+	if c.flag == shape.Current {
+		current := array.NewBooleanBuilder(memory.DefaultAllocator)
+		current.AppendValues(slices.Repeat([]bool{true}, len(wanted)), nil)
+		columns, indexed = append(columns, current.NewArray()), resolve.CurrentIndex(indexed).Columns
+	}
 	set, err := keys.Of(columns...)
 	if err != nil {
 		return nil, err
 	}
-	hits, err := tx.Probe(ctx, c.keyNames(), set)
+	hits, err := tx.Probe(ctx, indexed, set)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/progress"
+	"github.com/silt/silt/internal/sink/resolve"
+	"github.com/silt/silt/internal/status"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/verify/origin"
 )
@@ -120,11 +122,13 @@ func (v *Verifier) Keys(ctx context.Context) (Result, error) {
 	r := Result{Check: "keys", Summary: "the table has no key"}
 	err := v.Table.View(ctx, txn.Latest, func(tx *txn.Tx) error {
 		var checked []string
+		key, history := status.KeyOf(tx.Snapshot().Metadata)
 		for _, x := range txn.Indexes(tx.Snapshot().Metadata) {
-			if !x.Unique {
+			current := history && x.Name == resolve.CurrentIndex(key).Name
+			if !x.Unique && !current {
 				continue
 			}
-			if err := v.unique(ctx, tx, x, &r); err != nil {
+			if err := v.unique(ctx, tx, x, current, &r); err != nil {
 				return err
 			}
 			checked = append(checked, "("+strings.Join(x.Columns, ", ")+")")
@@ -135,7 +139,8 @@ func (v *Verifier) Keys(ctx context.Context) (Result, error) {
 	return r, err
 }
 
-func (v *Verifier) unique(ctx context.Context, tx *txn.Tx, x txn.Index, r *Result) error {
+// unique finds the repeats in one index: if current is set, among the current rows of a history.
+func (v *Verifier) unique(ctx context.Context, tx *txn.Tx, x txn.Index, current bool, r *Result) error {
 	v.begin("keys read")
 	keys, err := newLedger(v.TempDir)
 	if err != nil {
@@ -149,7 +154,11 @@ func (v *Verifier) unique(ctx context.Context, tx *txn.Tx, x txn.Index, r *Resul
 			cells[i] = origin.Spelling{}.Stored(batch.Column(i), row)
 		}
 		// A stream's key may hold NULL, and is unique all the same. A constraint's is not.
-		if x.Name != txn.PrimaryName && slices.Contains(cells, origin.Cell{Null: true}) {
+		exempt := x.Name != txn.PrimaryName && slices.Contains(cells, origin.Cell{Null: true})
+		if current {
+			exempt = cells[len(cells)-1].Text != "true"
+		}
+		if exempt {
 			return nil
 		}
 		packed = pack(packed[:0], cells)

@@ -16,6 +16,8 @@ import (
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/sink/resolve"
+	"github.com/silt/silt/internal/sink/shape"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/verify/origin"
 	"github.com/silt/silt/store"
@@ -37,28 +39,33 @@ func must(t *testing.T, err error) {
 // newVerifier returns a verifier of a table with the given rows.
 func newVerifier(t *testing.T, rows string) *Verifier {
 	t.Helper()
+	return verifierOf(t, txn.WithKey(store.Metadata{Schema: testSchema}, []string{"id"}), rows)
+}
+
+func verifierOf(t *testing.T, m store.Metadata, rows string) *Verifier {
+	t.Helper()
 	table, err := txn.Open(t.Context(), bucket.NewMemory(), txn.Options{})
+	must(t, err)
+	_, err = table.Update(t.Context(), func(tx *txn.Tx) error { return tx.SetMetadata(t.Context(), m) })
 	must(t, err)
 	v := &Verifier{Table: table, TempDir: t.TempDir()}
 	overwrite(t, v, rows)
 	return v
 }
 
-// overwrite takes rows as in "1:a 2:b", with a ! after one that is soft-deleted.
+// overwrite takes rows as in "1:a 2:b", with a ! after one whose third column is true.
 func overwrite(t *testing.T, v *Verifier, rows string) {
 	t.Helper()
 	var objects []string
+	schema := v.Table.Store().Snapshot().Schema
 	for _, row := range strings.Fields(rows) {
-		row, deleted := strings.CutSuffix(row, "!")
+		row, flag := strings.CutSuffix(row, "!")
 		id, name, _ := strings.Cut(row, ":")
-		objects = append(objects, fmt.Sprintf(`{"id": %s, "name": %q, "_deleted": %t}`, id, name, deleted))
+		objects = append(objects, fmt.Sprintf(`{"id": %s, "name": %q, %q: %t}`, id, name, schema.Field(2).Name, flag))
 	}
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, testSchema, strings.NewReader("["+strings.Join(objects, ",")+"]"))
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Join(objects, ",")+"]"))
 	must(t, err)
 	_, err = v.Table.Update(t.Context(), func(tx *txn.Tx) error {
-		if tx.Snapshot().Version < 0 {
-			must(t, tx.SetMetadata(t.Context(), txn.WithKey(store.Metadata{Schema: testSchema}, []string{"id"})))
-		}
 		tx.RemoveAll()
 		tx.Describe("WRITE", nil, nil)
 		return tx.Append(t.Context(), batch, nil)
@@ -164,6 +171,41 @@ func TestCompareAllowsForChangesInFlight(t *testing.T) {
 		r, err := v.Compare(t.Context(), Source{DB: db, Settle: 10 * time.Second})
 		must(t, err)
 		wantLines(t, slices.Concat(r.Faults, r.Notes), "id=3: differs in name", "1 key changed too often to be compared")
+	})
+}
+
+// The table follows a minute behind, which is far more than Settle.
+func TestCompareWaitsWhileChangesKeepArriving(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rows := func(changed int) (text string) {
+			for id := range 12 {
+				text += fmt.Sprintf(" %d:%t", id, id < changed)
+			}
+			return text
+		}
+		v, start := newVerifier(t, rows(0)), time.Now()
+		db := fakeDB{"name", func() string {
+			overwrite(t, v, rows(int(time.Since(start)/(5*time.Second))))
+			return rows(12)
+		}}
+		r, err := v.Compare(t.Context(), Source{DB: db, Settle: 10 * time.Second})
+		must(t, err)
+		wantLines(t, slices.Concat(r.Faults, r.Notes))
+	})
+}
+
+func TestAHistoryIsJudgedByItsCurrentRows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fields := testSchema.Fields()
+		fields[2].Name = shape.Current
+		m := txn.WithIndexes(store.Metadata{Schema: arrow.NewSchema(fields, nil)}, []txn.Index{resolve.CurrentIndex([]string{"id"})})
+		v := verifierOf(t, m, "1:a 1:b 1:c! 2:a 2:b! 3:a! 3:b! 4:a")
+		r, err := v.Keys(t.Context())
+		must(t, err)
+		wantLines(t, r.Faults, `id=3, _current="true" is repeated`)
+		r, err = v.Compare(t.Context(), Source{DB: fakeDB{"name", func() string { return "1:c 2:a" }}, Settle: time.Second})
+		must(t, err)
+		wantLines(t, r.Faults, "id=2: differs in name", "id=3: not in the source")
 	})
 }
 
