@@ -19,11 +19,11 @@ import (
 )
 
 type bench struct {
-	dir                 string
-	rows                int64
-	runs                int
-	cases               *regexp.Regexp
-	chosenOnly, verbose bool
+	dir                       string
+	rows                      int64
+	runs                      int
+	cases                     *regexp.Regexp
+	chosenOnly, cold, verbose bool
 }
 
 func main() {
@@ -32,6 +32,7 @@ func main() {
 	flag.IntVar(&b.runs, "runs", 7, "timed runs of each plan")
 	flag.StringVar(&b.dir, "dir", filepath.Join(os.TempDir(), "silt-merge-bench"), "where tables are built, and kept")
 	flag.BoolVar(&b.chosenOnly, "chosen", false, "run only the plan that the planner chooses")
+	flag.BoolVar(&b.cold, "cold", false, "count the loading of indexes and deletion vectors, as a new process must")
 	flag.BoolVar(&b.verbose, "v", false, "print each plan's EXPLAIN ANALYZE")
 	cases := flag.String("cases", "", "run only the cases whose names match this regular expression")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
@@ -84,7 +85,7 @@ func (b bench) run(ctx context.Context) (results []*result, err error) {
 		}
 		line := r.Name + ":"
 		for _, t := range r.Plans {
-			line += fmt.Sprintf("  %s %.1f ms (finding %.1f)", t.Plan, t.Millis, t.FindingMs)
+			line += fmt.Sprintf("  %s %.1f ms (finding %.1f, CPU %.1f)", t.Plan, t.Millis, t.FindingMs, t.CPUMs)
 		}
 		log.Print(line)
 		results = append(results, r)

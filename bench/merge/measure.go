@@ -17,7 +17,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
+	"github.com/silt/silt/internal/keys"
 	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/vec"
 	"github.com/silt/silt/merge"
 )
 
@@ -49,6 +51,7 @@ type timing struct {
 	Millis       float64 `json:"ms"`
 	FastestMs    float64 `json:"fastest_ms"`
 	SlowestMs    float64 `json:"slowest_ms"`
+	CPUMs        float64 `json:"cpu_ms"`
 	FindingMs    float64 `json:"finding_ms"`
 	BytesRead    int64   `json:"bytes_read"`
 	BytesWritten int64   `json:"bytes_written"`
@@ -57,6 +60,7 @@ type timing struct {
 
 	options merge.Options
 	runs    []merge.Usage
+	cpu     []time.Duration
 }
 
 func plansFor(t target) []*timing {
@@ -103,7 +107,7 @@ func (b bench) measure(ctx context.Context, s scenario) (*result, error) {
 	for round := range b.runs + 1 {
 		for _, t := range r.Plans {
 			spec := merge.Spec{On: merge.MustParse(s.on), Clauses: s.clauses.list, Options: t.options}
-			plan, err := b.once(ctx, r, spec, merge.Batches(s.columns.schema(), batches...), round == 0)
+			plan, err := b.once(ctx, r, t, spec, merge.Batches(s.columns.schema(), batches...), round == 0)
 			if err != nil {
 				return nil, err
 			}
@@ -120,8 +124,8 @@ func (b bench) measure(ctx context.Context, s scenario) (*result, error) {
 	return r, nil
 }
 
-// once merges into a fresh clone, newly opened, so that no index is loaded yet.
-func (b bench) once(ctx context.Context, r *result, spec merge.Spec, src merge.Source, verify bool) (_ *merge.Plan, err error) {
+// once merges into a fresh clone.
+func (b bench) once(ctx context.Context, r *result, t *timing, spec merge.Spec, src merge.Source, verify bool) (_ *merge.Plan, err error) {
 	dir := filepath.Join(b.dir, fmt.Sprint("clone-", os.Getpid()))
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	if err := clone(r.Table, dir); err != nil {
@@ -132,8 +136,15 @@ func (b bench) once(ctx context.Context, r *result, spec merge.Spec, src merge.S
 		return nil, err
 	}
 	r.RowsAfter = table.Store().Snapshot().Rows() + r.Inserted - r.Deleted
+	if !b.cold {
+		if err := warm(ctx, table); err != nil {
+			return nil, err
+		}
+	}
 	settle()
+	started := cpuTime()
 	plan, err := merge.Commit(ctx, table, "MERGE", nil, spec, src)
+	t.cpu = append(t.cpu, cpuTime()-started)
 	if err != nil {
 		return nil, err
 	}
@@ -145,6 +156,26 @@ func (b bench) once(ctx context.Context, r *result, spec merge.Spec, src merge.S
 		err = checkRevised(ctx, table, r)
 	}
 	return plan, err
+}
+
+// warm brings a table to the state of one that has been open for a while: its
+// deletion vectors are cached, and its indexes are mapped and their checksums
+// checked. It uses keys that no table has, and indexes no uncovered file.
+func warm(ctx context.Context, table *txn.Table) error {
+	absent, err := keys.Of(vec.FromValues(long, span(-200_000, 0)))
+	if err != nil {
+		return err
+	}
+	return table.View(ctx, txn.Latest, func(tx *txn.Tx) (err error) {
+		for file := 0; file < len(tx.Files()) && err == nil; file++ {
+			_, err = tx.Deleted(ctx, file)
+		}
+		for _, index := range txn.Indexes(tx.Snapshot().Metadata) {
+			_, failure := tx.Estimate(ctx, index.Columns, absent)
+			err = errors.Join(err, failure)
+		}
+		return err
+	})
 }
 
 // settle keeps the cost of making the clone, and of earlier runs, out of the next.
@@ -180,6 +211,7 @@ func (t *timing) summarise() {
 	slices.SortFunc(t.runs, func(a, b merge.Usage) int { return cmp.Compare(a.Elapsed, b.Elapsed) })
 	u := t.runs[len(t.runs)/2]
 	t.Millis, t.FastestMs, t.SlowestMs = millis(u.Elapsed), millis(t.runs[0].Elapsed), millis(t.runs[len(t.runs)-1].Elapsed)
+	t.CPUMs = millis(slices.Sorted(slices.Values(t.cpu[1:]))[len(t.runs)/2])
 	t.BytesRead, t.BytesWritten, t.Reads, t.Writes = u.BytesRead, u.BytesWritten, u.Reads, u.Writes
 }
 

@@ -45,6 +45,7 @@ func Choose(ctx context.Context, tx *txn.Tx, j *bind.Join, part *source.Part, o 
 	p := &Path{tx: tx, join: j, part: part, side: side, window: Window(tx, part, o.Memory), Report: &Report{On: j.On, Files: len(tx.Files())}}
 	usable := p.usable()
 	sure := slices.IndexFunc(usable, func(pr *probe) bool { return pr.exact && pr.index.Unique })
+	lookup := slices.IndexFunc(usable, func(pr *probe) bool { return len(j.Keys) == 0 && pr.index.Unique && pr.combinations <= maxLookup })
 	switch {
 	case o.MustScan != "":
 		p.skipFiles(true)
@@ -57,6 +58,10 @@ func Choose(ctx context.Context, tx *txn.Tx, j *bind.Join, part *source.Part, o 
 		p.skipFiles(false)
 		p.probes = usable[sure : sure+1]
 		p.Report.Why, err = "the index is unique and covers the whole key", p.makeKeys(p.probes[0])
+	case lookup >= 0:
+		p.skipFiles(false)
+		p.probes = usable[lookup : lookup+1]
+		p.Report.Why, err = "the index is unique and the condition fixes its key", p.makeKeys(p.probes[0])
 	case len(usable) == 0:
 		p.skipFiles(true)
 		p.Report.Why = "no index has all its columns fixed by the condition"

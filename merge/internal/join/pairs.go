@@ -62,6 +62,7 @@ func Run[T any](ctx context.Context, p *Path, depth int, judge func(Pairs) (T, e
 type runner struct {
 	*Path
 	table                      *keys.Table // of the side; nil if pairs are not found by hashing
+	sieve                      *sieve      // may be nil
 	filesRead, rowsRead, pairs atomic.Int64
 }
 
@@ -81,6 +82,7 @@ func (r *runner) prepare(ctx context.Context) (tasks int, work candidates, err e
 		r.table = keys.NewTable(set)
 	}
 	if r.probes == nil {
+		r.sieve = r.newSieve()
 		return len(r.files), func(ctx context.Context, task int) iter.Seq2[Pairs, error] { return r.scan(ctx, r.files[task]) }, nil
 	}
 	hits, err := r.lookUp(ctx)
@@ -106,12 +108,13 @@ func (r *runner) direct(hits txn.Hits) iter.Seq2[Pairs, error] {
 func (r *runner) scan(ctx context.Context, file int) iter.Seq2[Pairs, error] {
 	return func(yield func(Pairs, error) bool) {
 		r.filesRead.Add(1)
+		var scratch scratch
 		for rows, err := range r.tx.Scan(ctx, file, r.Report.Columns) {
 			if err != nil {
 				yield(Pairs{}, err)
 				return
 			}
-			if !r.match(r.frameOf(rows.Batch), rows.Addrs, make([]arrow.Array, len(r.join.Keys)), yield) {
+			if !r.match(r.frameOf(rows.Batch), rows.Addrs, make([]arrow.Array, len(r.join.Keys)), &scratch, yield) {
 				return
 			}
 		}
@@ -145,7 +148,7 @@ func (r *runner) fetch(ctx context.Context, s stretch) iter.Seq2[Pairs, error] {
 		for _, k := range pr.covers {
 			known[k] = vec.Take(r.side.keys[k], positions)
 		}
-		r.match(frame, addrs, known, yield)
+		r.match(frame, addrs, known, nil, yield)
 	}
 }
 
@@ -158,60 +161,6 @@ func (r *runner) frameOf(rec arrow.RecordBatch) bind.Frame {
 		r.rowsRead.Add(rec.NumRows())
 	}
 	return frame
-}
-
-// match pairs target rows with the source rows that have their keys, or with all
-// if the join has no keys. It computes the keys that are nil in known.
-func (r *runner) match(frame bind.Frame, addrs []txn.Addr, known []arrow.Array, yield func(Pairs, error) bool) bool {
-	var targets, sources []int32
-	flush := func() bool {
-		pairs := Pairs{Source: sources, Addrs: pick(addrs, targets), Frame: r.join.NewFrame()}
-		needed, _ := r.join.Split(r.join.Reads)
-		for _, c := range needed {
-			pairs.Frame[c] = vec.Take(frame[c], targets)
-		}
-		targets, sources = targets[:0], nil
-		return yield(pairs, nil)
-	}
-	add := func(target int, source int32) bool {
-		targets, sources = append(targets, int32(target)), append(sources, source)
-		return len(targets) < r.window || flush()
-	}
-	if r.table == nil && r.side.n == 1 {
-		return yield(Pairs{make([]int32, len(addrs)), addrs, frame}, nil)
-	}
-	if r.table == nil {
-		for i := range len(addrs) * r.side.n {
-			if !add(i/r.side.n, int32(i%r.side.n)) {
-				return false
-			}
-		}
-		return len(targets) == 0 || flush()
-	}
-	set, err := r.keysOf(frame, len(addrs), known)
-	if err != nil {
-		yield(Pairs{}, err)
-		return false
-	}
-	for i := range addrs {
-		for at := r.table.Find(set, i); at >= 0; at = r.table.Earlier[at] {
-			if !add(i, at) {
-				return false
-			}
-		}
-	}
-	return len(targets) == 0 || flush()
-}
-
-func (r *runner) keysOf(frame bind.Frame, rows int, known []arrow.Array) (_ *keys.Set, err error) {
-	for i, key := range r.join.Keys {
-		if known[i] == nil {
-			if known[i], err = key.Target.Eval(frame, rows); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return keys.Of(known...)
 }
 
 // refine completes the frame of candidates, and applies the rest of ON.

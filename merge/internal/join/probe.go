@@ -12,12 +12,17 @@ import (
 	"github.com/silt/silt/internal/vec"
 )
 
-// maxCombinations limits the keys that lists of constants multiply into.
-const maxCombinations = 1 << 20
+const (
+	// maxCombinations limits the keys that lists of constants multiply into.
+	maxCombinations = 1 << 20
+	// maxLookup is how many constant keys are looked up in a unique index without pricing the scan.
+	maxLookup = 1000
+)
 
 // A probe is a way to use one index.
 type probe struct {
-	index txn.Index
+	index        txn.Index
+	combinations int // of the constants that its columns may have
 	// covers lists the join's keys that the index holds. If that is all of them
 	// the probe is exact: set has a key for each position of the side, and a hit
 	// is a pair. Otherwise set has each different key once, so that no address is
@@ -33,19 +38,18 @@ type probe struct {
 
 // probeOf returns nil if the join does not give a value to each of the index's columns.
 func (p *Path) probeOf(index txn.Index) *probe {
-	pr := &probe{index: index}
-	combinations := 1
+	pr := &probe{index: index, combinations: 1}
 	for _, name := range index.Columns {
 		column := types.Find(p.join.Target, name)
 		if k := p.join.KeyOn(column); k >= 0 {
 			pr.covers = append(pr.covers, k)
 		} else if values := p.join.Constants[column]; values == nil {
 			return nil
-		} else if combinations *= values.Len(); combinations > maxCombinations {
+		} else if pr.combinations *= values.Len(); pr.combinations > maxCombinations {
 			return nil
 		}
 	}
-	if len(pr.covers) > 0 && combinations > 1 {
+	if len(pr.covers) > 0 && pr.combinations > 1 {
 		return nil
 	}
 	pr.exact = len(pr.covers) > 0 && len(pr.covers) == len(p.join.Keys)
@@ -56,10 +60,7 @@ func (p *Path) probeOf(index txn.Index) *probe {
 func (p *Path) makeKeys(pr *probe) (err error) {
 	n := p.side.n
 	if len(pr.covers) == 0 {
-		n = 1
-		for _, name := range pr.index.Columns {
-			n *= p.join.Constants[types.Find(p.join.Target, name)].Len()
-		}
+		n = pr.combinations
 	}
 	columns, stride := make([]arrow.Array, len(pr.index.Columns)), 1
 	for i, name := range pr.index.Columns {
