@@ -20,10 +20,10 @@ func TestComposeStack(t *testing.T) {
 	t.Parallel()
 	schema, err := os.ReadFile(harness.Path("deploy/compose/schema.sql"))
 	harness.Check(t, err)
-	db := harness.NewDatabase(t)
+	db := harness.NewSource(t)
 	db.Exec(string(schema))
-	harness.Register(t, "orders", harness.PostgresConnector(t, harness.JSON, db.Name))
-	harness.Register(t, "customers", harness.PostgresConnector(t, harness.Avro, db.Name))
+	harness.Register(t, "orders", harness.PostgresConnector(t, harness.JSON, db))
+	harness.Register(t, "customers", harness.PostgresConnector(t, harness.Avro, db))
 
 	silt := harness.NewSilt(t)
 	silt.Env = append(silt.Env,

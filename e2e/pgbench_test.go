@@ -28,8 +28,8 @@ tables:
 // disk and one onto S3, and are killed again and again.
 func TestPgbench(t *testing.T) {
 	t.Parallel()
-	db := harness.NewDatabase(t)
-	if out, err := harness.Postgres(t).Client(t.Context(), db.Name, "pgbench", "--initialize", "--quiet").CombinedOutput(); err != nil {
+	db := harness.NewSource(t)
+	if out, err := db.Server.Client(t.Context(), db.Name, "pgbench", "--initialize", "--quiet").CombinedOutput(); err != nil {
 		t.Fatalf("pgbench: %v\n%s", err, out)
 	}
 	harness.Binary(t)

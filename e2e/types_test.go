@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,6 +37,18 @@ type dialect struct {
 	widen          string
 }
 
+// through returns the dialect as an encoding lets it through. Apicurio's converter
+// sends a column's default in place of NULL, and has no setting against that.
+func (d dialect) through(encoding harness.Encoding) dialect {
+	d.columns = slices.Clone(d.columns)
+	for i, c := range d.columns {
+		if _, value, has := strings.Cut(c.sqlType, " default "); has && encoding == harness.Avro {
+			d.columns[i].want = "coalesce(@, " + value + ")"
+		}
+	}
+	return d
+}
+
 type database interface {
 	Exec(statements string, args ...any)
 	Query(query string) harness.Rows
@@ -47,9 +60,9 @@ type database interface {
 
 func TestPostgresCellByCell(t *testing.T) {
 	eachEncoding(t, func(t *testing.T, encoding harness.Encoding) {
-		db := harness.NewDatabase(t)
+		db := harness.NewSource(t)
 		db.Exec(postgresSetup)
-		s := newScenario(db, postgresDialect)
+		s := newScenario(db, postgresDialect.through(encoding))
 		s.run(t, harness.CapturePostgres(t, db, encoding, scenarioSettings()))
 	})
 }
@@ -57,7 +70,7 @@ func TestPostgresCellByCell(t *testing.T) {
 func TestMySQLCellByCell(t *testing.T) {
 	eachEncoding(t, func(t *testing.T, encoding harness.Encoding) {
 		db := harness.NewMySQLDatabase(t)
-		s := newScenario(db, mysqlDialect)
+		s := newScenario(db, mysqlDialect.through(encoding))
 		settings := scenarioSettings()
 		settings["bigint.unsigned.handling.mode"] = "precise"
 		s.run(t, harness.CaptureMySQL(t, db, encoding, settings))
@@ -229,6 +242,7 @@ func (s *scenario) run(t *testing.T, capture *harness.Capture) {
 		s.reshape()
 		// Unpaced, the traffic would be over before silt had seen any of it.
 		if s.step%20 == 0 {
+			capture.Check()
 			daemon.AwaitCommitOf(group, s.traffic)
 		} else {
 			s.traffic()

@@ -26,13 +26,13 @@ const (
 	Avro Encoding = "customers.json"
 )
 
-// PostgresConnector returns Compose's connector with the addresses of the shared
+// PostgresConnector returns Compose's connector with the addresses of the test's
 // servers, and otherwise unchanged.
-func PostgresConnector(t testing.TB, encoding Encoding, database string) map[string]string {
+func PostgresConnector(t testing.TB, encoding Encoding, db *Database) map[string]string {
 	t.Helper()
 	config := connectorFile(t, encoding)
-	config["database.hostname"], config["database.port"] = "127.0.0.1", servers.Port(Postgres(t).Addr)
-	config["database.dbname"] = database
+	config["database.hostname"], config["database.port"] = "127.0.0.1", servers.Port(db.Server.Addr)
+	config["database.dbname"] = db.Name
 	return config
 }
 
@@ -67,7 +67,7 @@ const MarkerTable = "marker"
 // snapshot. The settings are applied last.
 func CapturePostgres(t testing.TB, db *Database, encoding Encoding, settings map[string]string) *Capture {
 	t.Helper()
-	config := PostgresConnector(t, encoding, db.Name)
+	config := PostgresConnector(t, encoding, db)
 	maps.Copy(config, map[string]string{"slot.name": db.Name, "table.include.list": `public\..*`})
 	maps.Copy(config, settings)
 	c := &Capture{t: t, name: db.Name, Prefix: db.Name + ".public.", exec: func(statement string) { db.Exec(statement) }}
@@ -131,6 +131,14 @@ func (c *Capture) Finish() {
 	Check(c.t, Connect(c.t).Remove(c.t.Context(), c.name))
 }
 
+// Check ends the test if the connector has failed.
+func (c *Capture) Check() {
+	c.t.Helper()
+	if err := Connect(c.t).Running(c.t.Context(), c.name); errors.Is(err, servers.ErrConnectorFailed) {
+		c.t.Fatal(err)
+	}
+}
+
 // mark inserts a row and waits for it to reach Kafka.
 func (c *Capture) mark() {
 	c.t.Helper()
@@ -138,9 +146,7 @@ func (c *Capture) mark() {
 	c.exec(fmt.Sprintf("insert into %s values (%d)", MarkerTable, c.markers))
 	admin := Admin(c.t)
 	Eventually(c.t, func() error {
-		if err := Connect(c.t).Running(c.t.Context(), c.name); errors.Is(err, servers.ErrConnectorFailed) {
-			c.t.Fatal(err)
-		}
+		c.Check()
 		ends, err := admin.ListEndOffsets(c.t.Context(), c.Prefix+MarkerTable)
 		var records int64
 		ends.Each(func(end kadm.ListedOffset) { records += max(0, end.Offset) })

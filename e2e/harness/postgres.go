@@ -14,6 +14,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/silt/silt/e2e/servers"
 )
 
 var (
@@ -27,22 +29,37 @@ func Name(t testing.TB) string {
 	return fmt.Sprintf("%.40s_%d", word, names.Add(1))
 }
 
-// A Database is one test's own, on the shared Postgres server.
+// A Database is one test's own.
 type Database struct {
-	Name string
-	Conn *pgx.Conn
-	t    testing.TB
+	Server *servers.Postgres
+	Name   string
+	Conn   *pgx.Conn
+	t      testing.TB
 }
 
-// NewDatabase creates an empty database.
+// NewDatabase creates an empty database on the shared server.
 func NewDatabase(t testing.TB) *Database {
 	t.Helper()
-	pg, name := Postgres(t), Name(t)
+	return newDatabase(t, Postgres(t))
+}
+
+// NewSource creates an empty database on a server of its own, for Debezium to
+// follow. On a shared one, a new connector would wait for all others' snapshots.
+func NewSource(t testing.TB) *Database {
+	t.Helper()
+	pg, err := group.Postgres(t.Context())
+	Check(t, err)
+	return newDatabase(t, pg)
+}
+
+func newDatabase(t testing.TB, pg *servers.Postgres) *Database {
+	t.Helper()
+	name := Name(t)
 	Check(t, pg.Exec(t.Context(), "postgres", "create database "+name))
 	conn, err := pgx.Connect(t.Context(), pg.URL(name))
 	Check(t, err)
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
-	return &Database{Name: name, Conn: conn, t: t}
+	return &Database{Server: pg, Name: name, Conn: conn, t: t}
 }
 
 // Exec runs statements that must succeed. Without args there may be several.
@@ -104,7 +121,7 @@ func (d *Database) Pgbench(args ...string) (stop func()) {
 	d.t.Helper()
 	ctx, cancel := context.WithCancel(d.t.Context())
 	var out bytes.Buffer
-	cmd := Postgres(d.t).Client(ctx, d.Name, "pgbench", append([]string{"--no-vacuum", "--time=1800"}, args...)...)
+	cmd := d.Server.Client(ctx, d.Name, "pgbench", append([]string{"--no-vacuum", "--time=1800"}, args...)...)
 	cmd.Stdout, cmd.Stderr = &out, &out
 	err := cmd.Start()
 	d.t.Cleanup(cancel)

@@ -22,8 +22,8 @@ const loopback = "127.0.0.1"
 type Group struct {
 	dir string
 
-	mu        sync.Mutex
-	processes []*Process
+	mu    sync.Mutex
+	stops []func()
 }
 
 // NewGroup returns an empty group, with a temporary folder of its own.
@@ -43,9 +43,15 @@ func (g *Group) Dir() string { return g.dir }
 func (g *Group) Stop() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, p := range slices.Backward(g.processes) {
-		p.Kill()
+	for _, stop := range slices.Backward(g.stops) {
+		stop()
 	}
+}
+
+func (g *Group) onStop(stop func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.stops = append(g.stops, stop)
 }
 
 // Close ends every server and removes the files.
@@ -60,12 +66,10 @@ func (g *Group) newDir(name string) (string, error) {
 
 // start runs p until the group stops.
 func (g *Group) start(p *Process) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	if err := p.Start(); err != nil {
 		return err
 	}
-	g.processes = append(g.processes, p)
+	g.onStop(p.Kill)
 	return nil
 }
 

@@ -3,7 +3,12 @@ package servers
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"path/filepath"
+	"sync"
 )
 
 // Registry is an Apicurio Registry that keeps its schemas in memory.
@@ -24,8 +29,26 @@ func (g *Group) Registry(ctx context.Context) (*Registry, error) {
 		return nil, fmt.Errorf("%s/server holds %d runner jars, not one", home, len(jars))
 	}
 	addr := FreeAddr()
-	r := &Registry{URL: "http://" + addr + "/apis/registry/v2", ConfluentURL: "http://" + addr + "/apis/ccompat/v6"}
+	front := g.oneAtATime(addr)
+	r := &Registry{URL: front + "/apis/registry/v2", ConfluentURL: front + "/apis/ccompat/v6"}
 	r.Process = newProcess(dir, java(384, "-Dquarkus.http.host="+loopback, "-Dquarkus.http.port="+Port(addr),
 		"-Dquarkus.log.level=WARN", "-Dregistry.enable.sentry=false", "-Dquarkus.jaeger.enabled=false", "-jar", jars[0])...)
 	return r, g.serve(ctx, r.Process, answers(r.ConfluentURL+"/subjects"))
+}
+
+// oneAtATime returns the URL of a proxy that passes requests to addr singly. The
+// registry's in-memory store gives two concurrent registrations the same id, and fails.
+func (g *Group) oneAtATime(addr string) string {
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: addr})
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+	}
+	var turn sync.Mutex
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		turn.Lock()
+		defer turn.Unlock()
+		proxy.ServeHTTP(w, r)
+	}))
+	g.onStop(front.Close)
+	return front.URL
 }
