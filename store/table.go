@@ -47,9 +47,11 @@ func (t *Table) Refresh(ctx context.Context) (*Snapshot, error) {
 	for {
 		s, asked := t.Snapshot(), wallClock()
 		t.mu.Lock()
-		paused := asked.Sub(t.confirmed) > min(s.Policy().LogRetention/2, maxPause)
+		confirmed := t.confirmed
 		t.mu.Unlock()
-		if paused {
+		if confirmed.IsZero() {
+			return t.reload(ctx)
+		} else if asked.Sub(confirmed) > min(s.Policy().LogRetention/2, maxPause) {
 			return t.resume(ctx, s)
 		}
 		c, err := t.readCommit(ctx, s.Version+1)

@@ -43,30 +43,52 @@ func (t *Table) Garbage(ctx context.Context, adjust func(*Policy)) ([]bucket.Obj
 	}
 	policy := s.adjusted(adjust)
 	return slices.DeleteFunc(candidates, func(o bucket.Object) bool {
-		// Files are matched by their last element, which holds a UUID, since a log may give absolute paths.
-		if at, named := removed[path.Base(o.Name)]; named {
+		if at, named := removed.of(o.Name); named {
 			return at.IsZero() || now.Sub(at) < policy.Retention
 		}
 		return now.Sub(o.Modified) < policy.Grace || strings.HasPrefix(o.Name, changeFolder) && now.Sub(o.Modified) < policy.Retention
 	}), nil
 }
 
-// removalTimes maps the base name of each file that the log names to when it last
-// left the table, or to zero if it is live.
-func (t *Table) removalTimes(ctx context.Context, s *Snapshot) (map[string]time.Time, error) {
-	times := map[string]time.Time{}
+// removals say when each file that the log names last left the table: zero if it
+// is live. A listing may spell a path otherwise than the log, which can be absolute
+// or come from a file system that ignores case, so a file's last element, with its
+// UUID, also counts. The whole path wins, as Spark repeats names across partitions.
+type removals struct{ byPath, byBase, absolute map[string]time.Time }
+
+func (r removals) note(name string, at time.Time) {
+	later := func(times map[string]time.Time, key string) {
+		if last, ok := times[key]; !ok || !last.IsZero() && (at.IsZero() || at.After(last)) {
+			times[key] = at
+		}
+	}
+	later(r.byBase, path.Base(name))
+	if _, _, absolute := action.SplitAbsolute(name); absolute {
+		later(r.absolute, path.Base(name))
+	} else {
+		later(r.byPath, strings.ToLower(path.Clean(name)))
+	}
+}
+
+func (r removals) of(name string) (at time.Time, named bool) {
+	_, ambiguous := r.absolute[path.Base(name)]
+	if at, named = r.byPath[strings.ToLower(name)]; !named || ambiguous {
+		at, named = r.byBase[path.Base(name)]
+	}
+	return at, named
+}
+
+func (t *Table) removalTimes(ctx context.Context, s *Snapshot) (removals, error) {
+	times := removals{map[string]time.Time{}, map[string]time.Time{}, map[string]time.Time{}}
 	note := func(data string, vector *action.DeletionVector, at time.Time) error {
 		pack, err := dv.Path(vector)
-		for _, name := range []string{path.Base(data), path.Base(pack)} {
-			if last, ok := times[name]; !ok || !last.IsZero() && at.After(last) {
-				times[name] = at
-			}
-		}
+		times.note(data, at)
+		times.note(pack, at)
 		return err
 	}
 	for _, f := range s.Files() {
 		if err := note(f.Path, f.add.DeletionVector, time.Time{}); err != nil {
-			return nil, err
+			return times, err
 		}
 	}
 	return times, t.tombstones(ctx, s, func(removes []action.Remove) error {

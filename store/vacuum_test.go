@@ -149,3 +149,19 @@ func TestDamagedLogIsReported(t *testing.T) {
 	_, err := store.Open(t.Context(), b)
 	wantError(t, err, logName(1)+" is missing")
 }
+
+func TestGarbageAmongPathsSpeltOtherwise(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := bucket.NewMemory()
+		create(t, b, "id:long", nil)
+		add := func(path string) string { return `{"add":{"path":"` + path + `","stats":"{\"numRecords\":1}"}}` }
+		drop := func(path string) string { return `{"remove":{"path":"` + path + `","deletionTimestamp":1}}` }
+		foreign(t, b, 1, add("p=1/same.parquet"), drop("p=2/same.parquet"), add("p=A/case.parquet"), drop("p=a/case.parquet"),
+			add("s3://bucket/table/moved.parquet"), drop("moved.parquet"), add("./dot.parquet"))
+		for _, name := range []string{"p=1/same", "p=2/same", "p=a/case", "moved", "dot"} {
+			check(t, b.Replace(t.Context(), name+".parquet", nil))
+		}
+		time.Sleep(48 * time.Hour)
+		wantGarbage(t, b, "p=2/same.parquet")
+	})
+}
