@@ -24,6 +24,28 @@ func (t *Table) Checkpointed() Version {
 	return t.checkpoint
 }
 
+// The commits between checkpoints, if the table does not fix their number.
+const minCheckpointInterval, maxCheckpointInterval = 10, 100
+
+// CheckpointDue reports whether it is time for a checkpoint. Every reader replays
+// the commits since the last one, so by default that is as soon as they outweigh it.
+func (t *Table) CheckpointDue() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.Snapshot()
+	commits := int(s.Version - max(t.checkpoint, 0))
+	if fixed := s.Policy().CheckpointInterval; fixed > 0 {
+		return commits >= fixed
+	}
+	var size int64
+	for _, r := range t.recent {
+		if r.Version > t.checkpoint {
+			size += int64(r.size)
+		}
+	}
+	return commits >= maxCheckpointInterval || commits >= minCheckpointInterval && size >= t.checkpointSize
+}
+
 // Checkpoint writes a checkpoint of t's newest snapshot, unless it has one.
 // Commits go on meanwhile.
 func (t *Table) Checkpoint(ctx context.Context) error {
@@ -55,7 +77,7 @@ func (t *Table) Checkpoint(ctx context.Context) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.checkpoint = max(t.checkpoint, s.Version)
+	t.checkpoint, t.checkpointSize = max(t.checkpoint, s.Version), out.Size()
 	return nil
 }
 

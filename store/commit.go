@@ -58,7 +58,7 @@ func (t *Table) Commit(ctx context.Context, c Commit) (Outcome, *Snapshot, error
 	if err != nil {
 		return 0, nil, err
 	}
-	d.seal = sealOf(entry)
+	d.seal, d.size = sealOf(entry), len(entry)
 	outcome, s, err := t.commit(ctx, d, entry)
 	if outcome == Conflicted {
 		for _, pack := range d.packer.Packs {

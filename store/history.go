@@ -26,6 +26,7 @@ type Entry struct {
 // A record is what is remembered of a commit.
 type record struct {
 	Entry
+	size       int
 	rearranges bool // it has file actions, and none claims to change data
 	tombstones []action.Remove
 }
@@ -34,7 +35,7 @@ type record struct {
 const maxRecent = 256
 
 func newRecord(c *change) *record {
-	r := &record{Entry: Entry{Version: c.version}}
+	r := &record{Entry: Entry{Version: c.version}, size: c.size}
 	if info := c.Info; info != nil {
 		r.Operation, r.Parameters, r.Metrics, r.Engine, r.Info = info.Operation, info.Parameters, info.Metrics, info.Engine, info.Silt
 		if millis := max(info.InCommitTimestamp, info.Timestamp); millis > 0 {

@@ -51,7 +51,7 @@ func (t *Table) readCommit(ctx context.Context, v Version) (*change, error) {
 		return nil, fmt.Errorf("the log file %s is damaged: %w", name, err)
 	}
 	c := newChange(v, set)
-	c.seal = sealOf(data)
+	c.seal, c.size = sealOf(data), len(data)
 	return c, nil
 }
 
@@ -101,9 +101,10 @@ func (t *Table) countRows(ctx context.Context, files []*File) error {
 
 // loaded is a snapshot, and what was learnt on the way to it.
 type loaded struct {
-	snapshot   *Snapshot
-	checkpoint Version
-	recent     []*record
+	snapshot       *Snapshot
+	checkpoint     Version
+	checkpointSize int64
+	recent         []*record
 }
 
 var errGap = errors.New("the log has a gap")
@@ -177,7 +178,11 @@ func (t *Table) load(ctx context.Context, listing *logdir.Listing, v Version) (l
 	for _, start := range usable {
 		var r *replay
 		if r, err = t.readCheckpoint(ctx, start); err == nil {
-			return t.replayTo(ctx, r, v)
+			l, err = t.replayTo(ctx, r, v)
+			for _, part := range start.Parts {
+				l.checkpointSize += part.Size
+			}
+			return l, err
 		} else if fault.IsTransient(err) || ctx.Err() != nil {
 			break
 		}

@@ -16,12 +16,12 @@ type Policy struct {
 	Grace              time.Duration // of a file that no commit names, for writers in flight
 	LogRetention       time.Duration // of log entries that a checkpoint covers
 	EraseAfter         time.Duration // by when a deleted row is physically gone; 0 for no deadline
-	CheckpointInterval int           // in commits
+	CheckpointInterval int           // in commits; 0 if it follows their size
 }
 
 // Delta's defaults suit a few commits a day, so new tables get shorter times.
 var (
-	deltaPolicy = Policy{Retention: 7 * 24 * time.Hour, Grace: 24 * time.Hour, LogRetention: 30 * 24 * time.Hour, CheckpointInterval: 100}
+	deltaPolicy = Policy{Retention: 7 * 24 * time.Hour, Grace: 24 * time.Hour, LogRetention: 30 * 24 * time.Hour}
 	newTable    = map[string]string{RetentionProperty: Interval(2 * time.Hour), LogRetentionProperty: Interval(24 * time.Hour)}
 )
 

@@ -12,6 +12,7 @@ type change struct {
 	*action.Set
 	version Version
 	seal    seal
+	size    int       // of its log file
 	files   []*File   // for Adds
 	layout  *layout   // the new one, if it is known already
 	result  *Snapshot // once a Table has applied it

@@ -17,12 +17,13 @@ type Table struct {
 	bucket  bucket.Bucket
 	current atomic.Pointer[Snapshot]
 
-	mu         sync.Mutex       // never held across a call to storage
-	confirmed  time.Time        // when current was last known to be the newest; zero forces a reload
-	pending    map[seal]*change // our commits in flight, so that a refresh which meets one uses our own files
-	recent     []*record        // consecutive, ending at current
-	checkpoint Version          // the newest one known, or -1
-	vetted     Version          // the newest version that Interference has passed, or -1
+	mu             sync.Mutex       // never held across a call to storage
+	confirmed      time.Time        // when current was last known to be the newest; zero forces a reload
+	pending        map[seal]*change // our commits in flight, so that a refresh which meets one uses our own files
+	recent         []*record        // consecutive, ending at current
+	checkpoint     Version          // the newest one known, or -1
+	checkpointSize int64
+	vetted         Version // the newest version that Interference has passed, or -1
 }
 
 // Open reads the table whose folder is b. If there is none yet, the snapshot's version is -1.
@@ -142,7 +143,7 @@ func (t *Table) reload(ctx context.Context) (*Snapshot, error) {
 		t.vetted = -1
 	}
 	t.current.Store(s)
-	t.confirmed, t.recent, t.checkpoint = asked, l.recent, l.checkpoint
+	t.confirmed, t.recent, t.checkpoint, t.checkpointSize = asked, l.recent, l.checkpoint, l.checkpointSize
 	return s, nil
 }
 

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"crypto/rand"
 	"slices"
 	"strings"
 	"testing"
@@ -164,4 +165,24 @@ func TestGarbageAmongPathsSpeltOtherwise(t *testing.T) {
 		time.Sleep(48 * time.Hour)
 		wantGarbage(t, b, "p=2/same.parquet")
 	})
+}
+
+func TestCheckpointIsDueWhenTheLogOutweighsIt(t *testing.T) {
+	for interval, note := range map[int]string{10: strings.Repeat("x", 2000), 100: ""} {
+		b := bucket.NewMemory()
+		table := create(t, b, "id:long", nil)
+		txns := map[string]int64{}
+		for range 500 { // about 15 KB of checkpoint that does not compress
+			txns[rand.Text()] = 1
+		}
+		commit(t, table, store.Commit{Txns: txns})
+		check(t, table.Checkpoint(t.Context()))
+		commits := 0
+		for ; !table.CheckpointDue(); commits++ {
+			commit(t, table, store.Commit{Operation: note})
+		}
+		if commits < 10 || commits > 100 || (commits < 20) != (interval == 10) || !open(t, b).CheckpointDue() {
+			t.Errorf("due after %d commits, want about %d, and the same after a restart", commits, interval)
+		}
+	}
 }

@@ -121,8 +121,7 @@ func (k *Keeper) chores(ctx context.Context) error {
 func due(last time.Time, every time.Duration) bool { return time.Since(last).Abs() >= every }
 
 func (k *Keeper) checkpoint(ctx context.Context) error {
-	s := k.snapshot()
-	if int(s.Version-max(k.table.Store().Checkpointed(), 0)) < s.Policy().CheckpointInterval {
+	if !k.table.Store().CheckpointDue() {
 		return nil
 	}
 	return k.table.Store().Checkpoint(ctx)

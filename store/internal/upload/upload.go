@@ -24,6 +24,7 @@ var errAborted = errors.New("the upload was abandoned")
 type Upload struct {
 	create func(io.Reader) error
 	buffer *bytes.Buffer
+	size   int64
 	hash   xxh3.Hasher
 	pipe   *io.PipeWriter // once it has outgrown the buffer
 	result chan error
@@ -39,6 +40,7 @@ func New(ctx context.Context, b bucket.Bucket, name string) *Upload {
 
 func (u *Upload) Write(p []byte) (int, error) {
 	_, _ = u.hash.Write(p) // never fails
+	u.size += int64(len(p))
 	if u.pipe == nil && u.buffer.Len()+len(p) <= maxBuffered {
 		return u.buffer.Write(p)
 	}
@@ -62,6 +64,9 @@ type largeReads struct{ io.Reader }
 func (r largeReads) WriteTo(w io.Writer) (int64, error) {
 	return io.CopyBuffer(struct{ io.Writer }{w}, r.Reader, make([]byte, 1<<20))
 }
+
+// Size returns the number of bytes written.
+func (u *Upload) Size() int64 { return u.size }
 
 // Sum returns the XXH3 hash of what was written.
 func (u *Upload) Sum() uint64 { return u.hash.Sum64() }
