@@ -117,7 +117,7 @@ const (
 	warnPlaceholder = "updates send a placeholder for unchanged large values of %s; silt keeps the stored value, and rejects the record if it has none; " +
 		"REPLICA IDENTITY FULL in Postgres, or binlog_row_image=FULL in MySQL, sends them whole"
 	warnDefault = "Kafka Connect sends the default of %s in place of NULL unless value.converter.replace.null.with.default=false " +
-		"(ignore.default.for.nullables=true for Avro)"
+		"(ignore.default.for.nullables=true for Confluent's Avro converter; Apicurio's has no such setting)"
 	warnDouble   = "decimals in %s are sent as doubles, which drops digits; set decimal.handling.mode=precise"
 	warnText     = "decimals in %s are sent as text; declare them under columns, or set decimal.handling.mode=precise"
 	warnMillis   = "times in %s are cut to milliseconds; set time.precision.mode=adaptive_time_microseconds"

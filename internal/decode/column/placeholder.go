@@ -1,7 +1,7 @@
 package column
 
 import (
-	"crypto/md5" //nolint:gosec // Debezium names a UUID by this hash; it protects nothing.
+	"crypto/md5"
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
@@ -28,7 +28,7 @@ func NewPlaceholder(setting string) (*Placeholder, error) {
 	if digits, ok := strings.CutPrefix(setting, "hex:"); ok {
 		var err error
 		if raw, err = hex.DecodeString(digits); err != nil || len(raw) == 0 {
-			return nil, fmt.Errorf("placeholder %q is not hexadecimal after hex:", setting)
+			return nil, fmt.Errorf("placeholder %q starts with hex: but is not hexadecimal", setting)
 		}
 	}
 	quote := func(text string) string { return string(jsonscan.AppendString(nil, text)) }
@@ -48,7 +48,7 @@ func NewPlaceholder(setting string) (*Placeholder, error) {
 	for i, b := range raw {
 		numbers[i] = strconv.Itoa(int(int8(b)))
 	}
-	id := uuid.UUID(md5.Sum(raw))
+	id := uuid.UUID(md5.Sum(raw)) // version 3, with no namespace
 	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
 	p.nested = append(p.nested,
 		"["+strings.Join(numbers, ",")+"]", "["+quote(id.String())+"]",
