@@ -35,6 +35,7 @@ const (
 	UndefinedFunction Kind = "42883" // or operator
 	UndefinedTable    Kind = "42P01"
 	DuplicateTable    Kind = "42P07" // or index
+	AmbiguousAlias    Kind = "42P09"
 	InvalidReference  Kind = "42P10"
 	InvalidDefinition Kind = "42P16"
 	LimitExceeded     Kind = "54000"

@@ -53,7 +53,7 @@ func appending() merge.Spec {
 
 func (x *execution) onConflict(t *table, st *syntax.Insert, target scope) (merge.Spec, error) {
 	if strings.EqualFold(target.alias, excluded) {
-		return merge.Spec{}, expr.Errorf(expr.DuplicateAlias, "ON CONFLICT calls the proposed row excluded, so the table cannot be called that too; give it another alias")
+		return merge.Spec{}, expr.Errorf(expr.AmbiguousAlias, "ON CONFLICT calls the proposed row excluded, so the table cannot be called that too; give it another alias")
 	}
 	columns := syntax.Strings(st.Conflict.Columns)
 	if name := string(st.Conflict.Constraint); name != "" {
