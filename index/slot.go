@@ -54,13 +54,13 @@ func slotTable(slots []slot) []int32 {
 	return table
 }
 
-// row returns the row that an address stands for, if it still has one.
-func (s *slot) row(addr uint32) (uint32, bool) {
+// row returns the row that an address stands for and 1, or 0 if it has none any more.
+func (s *slot) row(addr uint32) (row uint32, kept uint64) {
 	if s.kept == nil {
-		return s.base + addr - s.start, true
+		return s.base + addr - s.start, 1
 	}
-	rank, ok := s.kept.rank(addr - s.start)
-	return s.base + rank, ok
+	rank, kept := s.kept.rank(addr - s.start)
+	return s.base + rank, kept
 }
 
 // rows returns how many of the slot's addresses have a row.
@@ -129,7 +129,7 @@ func newRankSet(words []uint64) *rankSet {
 	return set
 }
 
-func (r *rankSet) rank(n uint32) (below uint32, member bool) {
+func (r *rankSet) rank(n uint32) (below uint32, member uint64) {
 	word, bit := r.words[n/64], uint64(1)<<(n%64)
-	return word.before + uint32(bits.OnesCount64(word.bits&(bit-1))), word.bits&bit != 0
+	return word.before + uint32(bits.OnesCount64(word.bits&(bit-1))), word.bits >> (n % 64) & 1
 }

@@ -110,7 +110,7 @@ func (v *View) Probe(set *keys.Set, found func(key, file int32, row uint32)) err
 		}
 		for _, hit := range hits {
 			i := r.slotOf[hit.Addr>>slotShift]
-			if row, ok := r.slots[i].row(hit.Addr); ok && r.files[i] >= 0 {
+			if row, kept := r.slots[i].row(hit.Addr); kept == 1 && r.files[i] >= 0 {
 				found(int32(hit.Key), r.files[i], row)
 			}
 		}

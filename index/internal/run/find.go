@@ -2,7 +2,7 @@ package run
 
 import (
 	"bytes"
-	"runtime"
+	"math/bits"
 	"slices"
 
 	"github.com/silt/silt/internal/keys"
@@ -15,23 +15,56 @@ type Hit struct{ Key, Addr uint32 }
 // do not depend on each other, so the processor overlaps them.
 const group = 32
 
-// A stretch is the part of the entries to search for a key: its bucket, and
-// where in it to start.
-type stretch struct{ from, at, to int }
+// A stretch is the part of the entries to search for a key.
+type stretch struct{ from, to int }
 
 // Find appends a Hit for each entry that equals a key. sorted is Sort(set.Hashes).
 func (r *Run) Find(set *keys.Set, sorted []Item, hits []Hit) ([]Hit, error) {
 	err := r.walk(sorted, func(items []Item, places []stretch) {
+		if r.bare && set.Bare() {
+			hits = r.findBare(items, places, hits)
+			return
+		}
 		for i, item := range items {
-			rest := set.Rest(int(item.At))
-			for c := r.seek(places[i], item.Hash); c.Next() && c.Hash <= item.Hash; {
-				if c.Hash == item.Hash && bytes.Equal(c.Rest, rest) {
-					hits = append(hits, Hit{item.At, c.Addr})
-				}
-			}
+			hits = r.findAll(item, set.Rest(int(item.At)), places[i], hits)
 		}
 	})
 	return hits, err
+}
+
+func (r *Run) findAll(item Item, rest []byte, p stretch, hits []Hit) []Hit {
+	for c := r.cursor(p); c.Next() && c.Hash <= item.Hash; {
+		if c.Hash == item.Hash && bytes.Equal(c.Rest, rest) {
+			hits = append(hits, Hit{item.At, c.Addr})
+		}
+	}
+	return hits
+}
+
+// findBare is findAll for a group of integer keys. Whether a key is in this run
+// cannot be predicted, so the usual cases take no branch on it.
+func (r *Run) findBare(items []Item, places []stretch, hits []Hit) []Hit {
+	for i, item := range items {
+		p := places[i]
+		if p.from+2*fixedSize > len(r.entries) {
+			hits = r.findAll(item, nil, p, hits)
+			continue
+		}
+		pair := (*[2 * fixedSize]byte)(r.entries[p.from:])
+		if le.Uint64(pair[fixedSize:]) <= item.Hash {
+			hits = r.findAll(item, nil, p, hits)
+			continue
+		}
+		hits = append(hits, Hit{item.At, le.Uint32(pair[8:])})
+		hits = hits[:len(hits)-below(0, le.Uint64(pair[:])^item.Hash)]
+	}
+	return hits
+}
+
+// below returns 1 if a < b and 0 otherwise, without a branch.
+func below(a, b uint64) int {
+	_, borrow := bits.Sub64(a, b, 0)
+	return int(borrow)
 }
 
 // Count returns how many entries have the hashes. It does not walk a much-repeated
@@ -41,7 +74,7 @@ func (r *Run) Count(sorted []Item) (int64, error) {
 	var total int64
 	err := r.walk(sorted, func(items []Item, places []stretch) {
 		for i, item := range items {
-			c, n := r.seek(places[i], item.Hash), 0
+			c, n := r.cursor(places[i]), 0
 			for before := len(c.left); c.Next() && c.Hash <= item.Hash; before = len(c.left) {
 				if c.Hash < item.Hash {
 					continue
@@ -59,44 +92,71 @@ func (r *Run) Count(sorted []Item) (int64, error) {
 
 // walk locates and verifies the buckets of sorted, and visits them in groups.
 func (r *Run) walk(sorted []Item, visit func([]Item, []stretch)) error {
+	if len(sorted) > len(r.body)/pageSize { // most pages will be read
+		if err := r.Verify(); err != nil {
+			return err
+		}
+	}
 	return Guard(func() error {
 		var places [group]stretch
-		var touched byte
 		for items := range slices.Chunk(sorted, group) {
-			for i, item := range items {
-				at := 8 * int(item.Hash>>(64-r.width))
-				if err := r.check(len(r.entries)+at, len(r.entries)+at+16); err != nil {
+			if !r.whole.Load() {
+				if err := r.checkBuckets(items); err != nil {
 					return err
 				}
-				places[i].from, places[i].to = int(le.Uint64(r.dir[at:])), int(le.Uint64(r.dir[at+8:]))
 			}
 			for i, item := range items {
-				p := &places[i]
-				if err := r.check(p.from, p.to); err != nil {
-					return err
+				places[i] = r.bucket(item.Hash)
+			}
+			if r.bare && len(r.entries) >= windowSize {
+				for i, item := range items {
+					places[i].from = r.narrow(places[i], item.Hash)
 				}
-				if p.at = p.from; r.bare {
-					fraction := item.Hash << r.width >> 48
-					p.at += int(uint64(p.to-p.from)/fixedSize*fraction>>16) * fixedSize
-				}
-				touched += r.body[p.at]
 			}
 			visit(items, places[:])
 		}
-		runtime.KeepAlive(touched)
 		return nil
 	}, r)
 }
 
-// seek returns a cursor over p's bucket that has passed no entry with the hash.
-func (r *Run) seek(p stretch, hash uint64) Cursor {
-	const steps = 16 // past this many the bucket holds repeats, and the guess is no guide
-	at, floor := p.at, max(p.from, p.at-steps*fixedSize)
-	for at > floor && le.Uint64(r.entries[at-fixedSize:]) >= hash {
-		at -= fixedSize
-	}
-	if at == floor {
-		at = p.from
-	}
-	return Cursor{left: r.entries[at:p.to], bare: r.bare}
+func (r *Run) bucket(hash uint64) stretch {
+	pair := (*[16]byte)(r.dir[8*(hash>>(64-r.width)):])
+	return stretch{int(le.Uint64(pair[:])), int(le.Uint64(pair[8:]))}
 }
+
+// checkBuckets verifies all that a search for the items may read.
+func (r *Run) checkBuckets(items []Item) error {
+	for _, item := range items {
+		at := len(r.entries) + 8*int(item.Hash>>(64-r.width))
+		if err := r.check(at, at+16); err != nil {
+			return err
+		}
+		p := r.bucket(item.Hash)
+		if err := r.check(max(p.from-windowSize, 0), min(p.to+windowSize, len(r.entries))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// windowSize is the entries around a guess that narrow searches.
+const windowSize = 16 * fixedSize
+
+// narrow returns where in a bare run's bucket to start looking for a hash: as a
+// rule at its very place, and never past it. Hashes are spread evenly, so the
+// place is within a few entries of where interpolation puts it.
+func (r *Run) narrow(p stretch, hash uint64) int {
+	guess := p.from + int(uint64(p.to-p.from)/fixedSize*(hash<<r.width>>48)>>16)*fixedSize
+	start := min(max(guess-windowSize/2, 0), len(r.entries)-windowSize)
+	window := (*[windowSize]byte)(r.entries[start:])
+	if le.Uint64(window[:]) >= hash {
+		return p.from
+	}
+	at := 8 * fixedSize * below(le.Uint64(window[8*fixedSize:]), hash)
+	at += 4 * fixedSize * below(le.Uint64(window[at+4*fixedSize:]), hash)
+	at += 2 * fixedSize * below(le.Uint64(window[at+2*fixedSize:]), hash)
+	at += fixedSize * below(le.Uint64(window[at+fixedSize:]), hash)
+	return start + at + fixedSize
+}
+
+func (r *Run) cursor(p stretch) Cursor { return Cursor{left: r.entries[p.from:p.to], bare: r.bare} }

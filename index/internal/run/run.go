@@ -43,9 +43,9 @@ type Run struct {
 	width   uint
 	bare    bool // entries have no rest, and so one size
 	// checked has a bit per page that has matched its checksum. Pages are checked
-	// when first read, so that opening a large run costs next to nothing. It is
-	// nil for a run that this process wrote.
+	// when first read, so that opening a large run costs next to nothing.
 	checked []atomic.Uint64
+	whole   atomic.Bool // every page has, or this process wrote them
 }
 
 // Parse opens the bytes of a run. With fresh, it skips the page checksums.
@@ -73,7 +73,7 @@ func Parse(image []byte, owner Owner, fresh bool) (*Run, error) {
 		image: image, body: image[:bodySize], entries: image[:size], dir: image[size:bodySize], sums: image[bodySize:],
 		count: int64(le.Uint64(footer[16:])), width: width, bare: footer[33] == 1,
 	}
-	if !fresh {
+	if r.whole.Store(fresh); !fresh {
 		r.checked = make([]atomic.Uint64, (pages+63)/64)
 	}
 	return r, nil
@@ -99,14 +99,18 @@ func (r *Run) ReadAt(p []byte, off int64) (n int, err error) {
 
 // Verify checks every page.
 func (r *Run) Verify() error {
-	return Guard(func() error { return r.check(0, len(r.body)) }, r)
+	if r.whole.Load() {
+		return nil
+	}
+	err := Guard(func() error { return r.check(0, len(r.body)) }, r)
+	if err == nil {
+		r.whole.Store(true)
+	}
+	return err
 }
 
 // check verifies the pages that hold body[from:to].
 func (r *Run) check(from, to int) error {
-	if r.checked == nil {
-		return nil
-	}
 	for page := from / pageSize; page*pageSize < to; page++ {
 		word, bit := &r.checked[page/64], uint64(1)<<(page%64)
 		if word.Load()&bit != 0 {
@@ -140,11 +144,12 @@ func Guard(read func() error, runs ...*Run) (err error) {
 
 // A Cursor walks a verified run's entries in order. Use it within Guard.
 type Cursor struct {
-	Hash uint64
-	Addr uint32
-	Rest []byte
-	left []byte
-	bare bool
+	Hash  uint64
+	Addr  uint32
+	Rest  []byte
+	left  []byte
+	rests [][]byte // of the latest block
+	bare  bool
 }
 
 // Cursor returns a cursor before the first entry.
@@ -161,4 +166,36 @@ func (c *Cursor) Next() bool {
 		c.Rest, c.left = c.left[n:n+int(size)], c.left[n+int(size):]
 	}
 	return true
+}
+
+// An Entry is one of a block that Read gave.
+type Entry struct {
+	Hash uint64
+	Addr uint32
+	At   uint32 // its position in the block
+}
+
+// Read fills block with the next entries, and returns how many there were.
+func (c *Cursor) Read(block []Entry) (n int) {
+	if c.bare {
+		n = min(len(block), len(c.left)/fixedSize)
+		for i := range block[:n] {
+			entry := (*[fixedSize]byte)(c.left[i*fixedSize:])
+			block[i] = Entry{Hash: le.Uint64(entry[:]), Addr: le.Uint32(entry[8:])}
+		}
+		c.left = c.left[n*fixedSize:]
+		return n
+	}
+	for c.rests = c.rests[:0]; n < len(block) && c.Next(); n++ {
+		block[n], c.rests = Entry{c.Hash, c.Addr, uint32(n)}, append(c.rests, c.Rest)
+	}
+	return n
+}
+
+// RestOf returns the rest of an entry of the latest block.
+func (c *Cursor) RestOf(e Entry) []byte {
+	if c.bare {
+		return nil
+	}
+	return c.rests[e.At]
 }

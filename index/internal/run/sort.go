@@ -12,31 +12,59 @@ type Item struct {
 	At   uint32
 }
 
-// Sort returns the hashes in order. Hashes are spread evenly, so one counting
-// pass on their top bits leaves a few in each bucket; only repeats make a large one.
+// partBits splits a large set into parts that fit the processor's cache, while
+// the split itself writes to few enough places to stay within it.
+const partBits = 6
+
+// Sort returns the hashes in order.
 func Sort(hashes []uint64) []Item {
-	const smallBucket = 24
-	width := max(bits.Len(uint(len(hashes)))-2, 1)
-	shift := uint(64 - width)
-	next := make([]uint32, 1<<width+1)
+	var starts [1<<partBits + 1]int
 	for _, h := range hashes {
-		next[h>>shift+1]++
+		starts[h>>(64-partBits)+1]++
 	}
-	for i := 1; i < len(next); i++ {
-		next[i] += next[i-1]
+	largest := slices.Max(starts[:])
+	for i := 1; i < len(starts); i++ {
+		starts[i] += starts[i-1]
 	}
-	items := make([]Item, len(hashes))
+	items, next := make([]Item, len(hashes)), starts
 	for i, h := range hashes {
-		at := &next[h>>shift]
+		at := &next[h>>(64-partBits)]
 		items[*at] = Item{h, uint32(i)}
 		*at++
 	}
-	start := uint32(0)
-	for _, end := range next[:1<<width] {
-		if end-start > smallBucket {
-			slices.SortFunc(items[start:end], func(a, b Item) int { return cmp.Compare(a.Hash, b.Hash) })
+	scratch, counts := make([]Item, largest), make([]uint32, 2*largest+2)
+	for i := range 1 << partBits {
+		if part := items[starts[i]:starts[i+1]]; len(part) > 1 {
+			sortPart(part, scratch[:copy(scratch, part)], counts)
 		}
-		start = end
+	}
+	return items
+}
+
+// sortPart sorts from into items. Hashes are spread evenly, so one counting pass
+// on their next bits leaves hardly any out of order; only repeats share a bucket.
+func sortPart(items, from []Item, counts []uint32) {
+	const smallBucket = 24
+	width := bits.Len(uint(len(items)))
+	shift, next := uint(64-width), counts[:1<<width+1]
+	clear(next)
+	for _, item := range from {
+		next[item.Hash<<partBits>>shift+1]++
+	}
+	var largest uint32
+	for i := 1; i < len(next); i++ {
+		largest = max(largest, next[i])
+		next[i] += next[i-1]
+	}
+	for _, item := range from {
+		at := &next[item.Hash<<partBits>>shift]
+		items[*at] = item
+		*at++
+	}
+	for i, start := 0, uint32(0); largest > smallBucket && i < 1<<width; i, start = i+1, next[i] {
+		if next[i]-start > smallBucket {
+			slices.SortFunc(items[start:next[i]], func(a, b Item) int { return cmp.Compare(a.Hash, b.Hash) })
+		}
 	}
 	for i := 1; i < len(items); i++ {
 		item, j := items[i], i
@@ -45,5 +73,4 @@ func Sort(hashes []uint64) []Item {
 		}
 		items[j] = item
 	}
-	return items
 }
