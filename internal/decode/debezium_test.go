@@ -139,6 +139,9 @@ func TestBadRecordsLeaveNoTrace(t *testing.T) {
 		event("c", "null", "[1]"):                                  "envelope: a row is not an object",
 		event("c", "null", `{"name":"no key","more":1}`):           `key: key column "id"`,
 		event("c", "null", `{"more":1.5,"name":"b","id":"two"}`):   `type: column "id"`,
+		event("c", "null", `{"id":2,"new":NaN}`):                   "syntax: not valid JSON at byte",
+		event("c", "null", `{"id":2,"new":-Infinity}`):             "syntax",
+		event("c", "null", `{"id":2,"new":oops,"name":"b"}`):       "syntax",
 		event("c", "null", `{"id":02}`):                            "syntax",
 		event("c", "null", `{"id":2,"name":"a","name":"b"}`):       `type: column "name": it appears twice`,
 		event("c", "null", `{"id":2,"hue":1,"Hue":2}`):             `type: column "hue": it appears twice`,
@@ -205,6 +208,13 @@ func TestCancellation(t *testing.T) {
 	if _, _, err := must(decode.New(byID))(t).Decode(ctx, make([]change.Record, 1)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestOtherSourcesAreNotTakenForMongoDB(t *testing.T) {
+	run(t, decode.Options{},
+		record(`{"id":1}`, event("c", "null", `{"id":1,"n":1}`)), record(`{"id":1}`, event("c", "null", `"text"`)), record(`{"id":1}`, ""),
+		record(`{"id":2}`, strings.Replace(event("d", "null", "null"), "shop", "mongodb", 1)),
+	).want(t, "insert id=1 n=1", "reject envelope", "tombstone id=1", "delete id=2")
 }
 
 func TestMongoDB(t *testing.T) {

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -45,6 +46,8 @@ func (d *Decoder) grow(l *layout, cause error) (*layout, error) {
 		changed = specs[i].Inferred && d.widen(&specs[i], value) || changed
 	})
 	switch {
+	case err == nil && !changed && errors.Is(cause, column.ErrUnknownField) && !json.Valid(l.reading):
+		return nil, jsonscan.ErrSyntax // The field is unknown only because its value cannot be read.
 	case err != nil || !changed:
 		return nil, err
 	case len(specs) > d.opts.Limits.Columns:

@@ -14,7 +14,6 @@ const documentKey = "_id"
 // are Extended JSON within strings. A document's top-level fields become columns.
 type mongo struct {
 	codec         *codec
-	seen          bool
 	before, after []byte
 }
 
@@ -32,7 +31,8 @@ func (z *debezium) holdsDocuments(c *codec, ev *event) bool {
 	case ev.before != nil:
 		return ev.before[0] == '"'
 	}
-	return z.value.members[memberUpdate] != nil || bytes.Contains(z.value.members[memberSource], []byte(`"mongodb"`))
+	source := z.value.members[memberSource]
+	return z.value.members[memberUpdate] != nil || bytes.Contains(source, []byte(`"mongodb"`)) && bytes.Contains(source, []byte(`"collection"`))
 }
 
 // unpack replaces the event's images with the documents that they hold.
@@ -53,7 +53,7 @@ func (m *mongo) unpack(d *Decoder, e *entry, ev *event) (err error) {
 }
 
 func (m *mongo) claim(d *Decoder, e *entry) {
-	m.seen, e.codec = true, m.codec
+	e.codec = m.codec
 	if m.codec.shape == nil {
 		m.codec.shape = d.keys.shape([]string{documentKey})
 	}
@@ -96,7 +96,7 @@ func (d *Decoder) mongoKey(key []byte) recordKey {
 
 // tombstoneOfDocument marks a tombstone as MongoDB's if anything shows that it is.
 func (z *debezium) tombstoneOfDocument(ctx context.Context, d *Decoder, e *entry) error {
-	if !z.mongo.seen {
+	if d.open == nil || d.open.id.codec != z.mongo.codec {
 		if d.open != nil && d.open.id.codec != nil && d.open.table.Width() > len(d.open.key) {
 			return nil
 		}
