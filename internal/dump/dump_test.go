@@ -145,7 +145,9 @@ func TestFiles(t *testing.T) {
 		a + line(0, 5, `"key":"k"`):                 `field "payload" is missing`,
 		a + line(0, -5, `"payload":""`):             "out of range",
 		a + strings.TrimSpace(b) + b:                "text follows",
-		`[{"a":1},`:                                 "breaks off",
+		`{"topic":"t","partition": "0","offset": 4.0,"payload":"a"}` + "\n# note\n" + a + b: "a b",
+		a + `{"topic":"t","partition":0,"offset":4.5}`:                                      `field "offset": it is not a whole number`,
+		`[{"a":1},`: "breaks off",
 	} {
 		if got := values(t, content); got != want && (len(want) < 8 || !strings.Contains(got, want)) {
 			t.Errorf("%q: got %q, want %q", content, got, want)

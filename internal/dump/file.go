@@ -79,8 +79,10 @@ func (f *file) isDump() bool {
 }
 
 // isChatter reports whether a dump's line is one of kcat's remarks, such as
-// "% Reached end of topic", which 2>&1 mixes in.
-func isChatter(line []byte) bool { return line[0] == '%' }
+// "% Reached end of topic", which 2>&1 mixes in, or a person's comment.
+func isChatter(line []byte) bool {
+	return line[0] == '%' || line[0] == '#' || bytes.HasPrefix(line, []byte("//"))
+}
 
 // survey finds the file's streams. A dump with a broken line is refused whole:
 // such a line has no offset to be rejected under.
@@ -97,7 +99,7 @@ func (f *file) survey(ctx context.Context) error {
 		}
 		r, err := p.parse(l.text)
 		if err != nil {
-			return fmt.Errorf("line %d is not a record of `kcat -J`, as the file's other lines are: %w", l.number, err)
+			return fmt.Errorf("line %d is not a record of `kcat -J`: %w", l.number, err)
 		}
 		s := f.extents[dumpStream(r)]
 		if s == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
@@ -27,6 +28,7 @@ var required = [...]string{"topic", "partition", "offset", "payload"}
 func (p *parser) parse(line []byte) (change.Record, error) {
 	r := change.Record{Epoch: -1}
 	var seen [len(required)]bool
+	var ofField error
 	line = bytes.TrimSpace(line)
 	p.line = line
 	p.json.ResetBytes(line)
@@ -37,10 +39,12 @@ func (p *parser) parse(line []byte) (change.Record, error) {
 			r.Topic, err = p.topic()
 		case "partition":
 			seen[1] = true
-			r.Partition, err = d.Int32()
+			var n int64
+			n, err = p.integer(32)
+			r.Partition = int32(n)
 		case "offset":
 			seen[2] = true
-			r.Offset, err = d.Int64()
+			r.Offset, err = p.integer(64)
 		case "payload":
 			seen[3] = true
 			r.Value, err = p.bytes()
@@ -52,18 +56,20 @@ func (p *parser) parse(line []byte) (change.Record, error) {
 			if d.Next() == jx.Null {
 				return d.Null()
 			}
-			r.Timestamp, err = d.Int64()
+			r.Timestamp, err = p.integer(64)
 		default:
 			err = d.Skip()
 		}
 		if err != nil {
-			return fmt.Errorf("field %q: %w", string(name), err)
+			ofField = fmt.Errorf("field %q: %w", string(name), err)
 		}
-		return nil
+		return err
 	})
 	switch missing := slices.Index(seen[:], false); {
+	case ofField != nil:
+		return r, ofField
 	case err != nil:
-		return r, err
+		return r, fmt.Errorf("it is not a JSON object: %w", err)
 	case missing >= 0:
 		return r, fmt.Errorf("field %q is missing", required[missing])
 	case r.Topic == "" || r.Topic == Bare:
@@ -74,6 +80,19 @@ func (p *parser) parse(line []byte) (change.Record, error) {
 		return r, errors.New("text follows the record")
 	}
 	return r, nil
+}
+
+// integer also reads 7.0 and "7", as a dump has them after a trip through other tools.
+func (p *parser) integer(bits int) (int64, error) {
+	raw, err := p.json.Raw()
+	if err != nil {
+		return 0, err
+	}
+	n, err := strconv.ParseInt(string(bytes.TrimSuffix(bytes.Trim(raw, "\" \t"), []byte(".0"))), 10, bits)
+	if err != nil {
+		return 0, fmt.Errorf("it is not a whole number of %d bits", bits)
+	}
+	return n, nil
 }
 
 func (p *parser) topic() (string, error) {
