@@ -88,6 +88,8 @@ func (d *draft) changeFiles() error {
 			d.remove(f)
 		case misfit != nil:
 			return fmt.Errorf("the table's files would have to be rewritten, because %w", misfit)
+		case rows != nil && rows.IsEmpty() && f.DeletedRows > 0:
+			return fmt.Errorf("the deleted rows of %s cannot all come back", f.Path)
 		case rows != nil && int64(rows.GetCardinality()) != f.DeletedRows:
 			d.remove(f)
 			if err := d.add(f, rows); err != nil {

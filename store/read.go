@@ -172,7 +172,9 @@ func (t *Table) Take(ctx context.Context, s *Snapshot, f *File, rows []uint32, c
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", f.Path, err)
 	}
-	f.shared.footer.Store(footer)
+	if f.Size > parquet.TailBytes { // a smaller one takes one request anyway
+		f.shared.footer.Store(footer)
+	}
 	distinct := slices.Compact(slices.Clone(rows))
 	batch, err := footer.Take(ctx, p.stored, distinct)
 	if err != nil {

@@ -94,5 +94,5 @@ func (k *Keeper) Compact(ctx context.Context, progress Progress) error {
 	if err := k.rewrite(ctx, func(c *candidate) bool { return c.DeletedRows > 0 || c.weight < 0.5 }, progress); err != nil {
 		return err
 	}
-	return k.table.Store().Checkpoint(ctx)
+	return errors.Join(k.erase(ctx), k.table.Store().Checkpoint(ctx))
 }

@@ -20,9 +20,12 @@ const (
 	encores     = 4
 )
 
-// erase makes everything that holds a deleted row into garbage: data files, index
-// runs, and log entries, with their statistics and predicates.
+// erase, if a pass is due, makes everything that holds a deleted row into garbage:
+// data files, index runs, and log entries, with their statistics and predicates.
 func (k *Keeper) erase(ctx context.Context) error {
+	if deadline := k.snapshot().Policy().EraseAfter; deadline == 0 || !due(k.state.Erased, deadline/erasePasses) {
+		return nil
+	}
 	next := k.state
 	next.Erased = time.Now()
 	s, err := k.table.Store().Refresh(ctx)

@@ -106,15 +106,11 @@ func (k *Keeper) prepare(ctx context.Context) (ok bool, err error) {
 // chores are the tasks that the clock or the count of commits makes due. Vacuum
 // goes before the checkpoint, which forgets when old files were removed.
 func (k *Keeper) chores(ctx context.Context) error {
-	var vacuumErr, eraseErr error
-	policy := k.snapshot().Policy()
-	if due(k.state.Vacuumed, vacuumEvery(policy)) {
-		_, vacuumErr = k.Vacuum(ctx, VacuumOptions{})
+	var vacuumErr error
+	if due(k.state.Vacuumed, vacuumEvery(k.snapshot().Policy())) {
+		_, vacuumErr = k.vacuum(ctx, VacuumOptions{})
 	}
-	if policy.EraseAfter > 0 && due(k.state.Erased, policy.EraseAfter/erasePasses) {
-		eraseErr = k.erase(ctx)
-	}
-	return errors.Join(vacuumErr, eraseErr, k.checkpoint(ctx))
+	return errors.Join(vacuumErr, k.erase(ctx), k.checkpoint(ctx))
 }
 
 // due also holds for a time in the future, which a wrong clock recorded.

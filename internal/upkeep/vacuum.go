@@ -44,15 +44,21 @@ type Garbage struct {
 }
 
 // Vacuum deletes the files that no reader or writer can still need, and returns them.
+// If an erasure pass is due, that follows.
 func (k *Keeper) Vacuum(ctx context.Context, o VacuumOptions) ([]Garbage, error) {
 	if k.snapshot().Version < 0 {
 		return nil, nil
+	} else if o.DryRun {
+		return k.vacuum(ctx, o)
 	}
-	if !o.DryRun {
-		if _, err := k.prepare(ctx); err != nil {
-			return nil, err
-		}
+	if _, err := k.prepare(ctx); err != nil {
+		return nil, err
 	}
+	garbage, err := k.vacuum(ctx, o)
+	return garbage, errors.Join(err, k.erase(ctx))
+}
+
+func (k *Keeper) vacuum(ctx context.Context, o VacuumOptions) ([]Garbage, error) {
 	start := time.Now()
 	garbage, err := k.findGarbage(ctx, o)
 	if err == nil && !o.DryRun {

@@ -38,6 +38,12 @@ var readBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // fetch serves requests with few, parallel reads. The bytes are valid until release is called.
 func (f *File) fetch(ctx context.Context, requests []request) (release func(), err error) {
+	if f.whole != nil {
+		for _, r := range requests {
+			*r.into = f.whole[r.offset:r.end()]
+		}
+		return func() {}, nil
+	}
 	gap, part, readers := int64(remoteGap), int64(remotePart), remoteReads
 	if _, local := bucket.LocalDir(f.bucket); local {
 		gap, part, readers = localGap, f.size, 1

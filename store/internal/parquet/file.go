@@ -30,7 +30,8 @@ func guard(err *error) {
 	}
 }
 
-const tailGuess = 64 << 10
+// TailBytes is how much Open reads at first. A File that is no larger keeps all its bytes.
+const TailBytes = 64 << 10
 
 // A File is the parsed footer of an object. It is safe for concurrent use.
 type File struct {
@@ -39,6 +40,7 @@ type File struct {
 	bucket bucket.Bucket
 	name   string
 	size   int64
+	whole  []byte // nil unless the file is small
 	tree   tree
 	groups []rowGroup
 }
@@ -62,7 +64,7 @@ func Open(ctx context.Context, b bucket.Bucket, name string, size int64) (_ *Fil
 	if size < 12 {
 		return nil, corrupt("it has only %d bytes", size)
 	}
-	tail := make([]byte, min(size, tailGuess))
+	tail := make([]byte, min(size, TailBytes))
 	if err := bucket.ReadAt(ctx, b, name, tail, size-int64(len(tail))); err != nil {
 		return nil, err
 	}
@@ -81,6 +83,9 @@ func Open(ctx context.Context, b bucket.Bucket, name string, size int64) (_ *Fil
 		return nil, corrupt("footer: %w", err)
 	}
 	f := &File{bucket: b, name: name, size: size}
+	if size <= TailBytes {
+		f.whole = tail
+	}
 	if f.tree, err = buildTree(footer.Schema); err != nil {
 		return nil, corrupt("%w", err)
 	}
