@@ -23,6 +23,11 @@ const (
 	maxInputs = 256  // of one compaction
 	minDead   = 1024 // rows: fewer are not worth a commit
 
+	// Large files cost much to merge, and are often rewritten for their dead rows
+	// soon after, so more of them must gather first.
+	large      = 1.0 / 16 // of the most
+	largeFanIn = 4 * fanIn
+
 	// A file is rewritten once its deletion vector has been written out for as
 	// many bytes as the rewrite costs, which is this many times its size.
 	rewriteCost  = 3
@@ -42,10 +47,14 @@ func (c *candidate) dead() float64 { return float64(c.DeletedRows) / float64(max
 // settled reports whether merging c would gain too little. Files that lose rows
 // cost every commit two log actions, so they are merged further than others.
 func (c *candidate) settled() bool {
-	return c.weight >= 0.25 || c.DeletedRows == 0 && c.weight >= 1.0/16
+	return c.weight >= 0.25 || c.DeletedRows == 0 && c.weight >= large
 }
 
+// tier is 0 for a large file, and goes up as files get smaller.
 func (c *candidate) tier() int {
+	if c.weight >= large {
+		return 0
+	}
 	return min(lastTier, int(-math.Log(max(c.weight, 1e-9))/math.Log(fanIn)))
 }
 
@@ -133,8 +142,12 @@ func merge(files []*candidate) (j job) {
 			tiers[c.tier()] = append(tiers[c.tier()], c)
 		}
 	}
-	for _, tier := range tiers {
-		if need := float64(len(tier)) / fanIn; need >= 1 && need > j.need {
+	for i, tier := range tiers {
+		need := float64(len(tier)) / fanIn
+		if i == 0 {
+			need = float64(len(tier)) / largeFanIn
+		}
+		if need >= 1 && need > j.need {
 			j = job{smallest(tier, 1), need}
 		}
 	}
