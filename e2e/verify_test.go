@@ -1,0 +1,104 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/silt/silt/e2e/harness"
+)
+
+func wantOutput(t *testing.T, r harness.Result, code int, patterns ...string) {
+	t.Helper()
+	output := r.Stdout + r.Stderr
+	for _, pattern := range patterns {
+		if r.Code != code || !regexp.MustCompile(pattern).MatchString(output) {
+			t.Fatalf("want exit %d and %s, got exit %d and:\n%s", code, pattern, r.Code, output)
+		}
+	}
+}
+
+// follow returns a runner whose config follows all of a capture.
+func follow(t *testing.T, capture *harness.Capture) *harness.Silt {
+	silt := harness.NewSilt(t)
+	silt.Write("silt.yaml", fmt.Sprintf("warehouse: lake\nbatch: {max_wait: 200ms}\ntables: [{name: '{1}', topic_pattern: '%s(.+)', on_error: stop}]\n%s",
+		regexp.QuoteMeta(capture.Prefix), harness.KafkaConfig(t, harness.Name(t))))
+	return silt
+}
+
+func TestVerifyAgainstPostgres(t *testing.T) {
+	t.Parallel()
+	db := harness.NewSource(t)
+	db.Exec(postgresSetup)
+	createForVerify(db, postgresDialect, "bytea", "timestamptz")
+	verifyAgainst(t, db, harness.CapturePostgres(t, db, harness.JSON, nil), db.Server.URL(db.Name))
+}
+
+func TestVerifyAgainstMySQL(t *testing.T) {
+	t.Parallel()
+	db := harness.NewMySQLDatabase(t)
+	createForVerify(db, mysqlDialect, "varbinary(9)", "datetime(6)")
+	capture := harness.CaptureMySQL(t, db, harness.JSON, map[string]string{"bigint.unsigned.handling.mode": "precise"})
+	verifyAgainst(t, db, capture, "mysql://root@"+harness.MySQL(t).Addr)
+}
+
+func createForVerify(db database, d dialect, binary, timestamp string) {
+	newScenario(db, d)
+	db.Exec(fmt.Sprintf(`
+		create table odd_keys (a varchar(9), b %s, c %s, d decimal(9,2), n int, primary key (a, b, c, d));
+		insert into odd_keys values ('it''s', 'x', '2024-01-31 12:00:00.5', 1.5, 0), ('é', 'y', '1969-12-31 00:00:00', -3, 0), ('', '', '2000-01-01 00:00:00', 0, 0)`,
+		binary, timestamp))
+}
+
+// verifyAgainst wants every type to compare equal, and then changes the source behind the table's back.
+func verifyAgainst(t *testing.T, db database, capture *harness.Capture, url string) {
+	silt := follow(t, capture)
+	capture.AwaitStreaming()
+	capture.Finish()
+	silt.Run("run", "--until-caught-up")
+	verify := []string{"verify", "--source", url, "--settle", "200ms"}
+	wantOutput(t, silt.Try(verify...), 0, `ok +source +\d+ rows of \w+\.every_type, in \d\d columns`)
+
+	db.Exec(`
+		update odd_keys set n = 1 where d = 1.5;
+		delete from odd_keys where d = -3;
+		update odd_keys set a = 'new' where d = 0`)
+	wantOutput(t, silt.Try(verify...), 1, `1 of \d+ tables failed: odd_keys`,
+		regexp.QuoteMeta(`a="it's", b="\\x78", c="2024-01-31 12:00:00.5", d=1.5: differs in n`),
+		`a="é", .*: not in the source`, `a="", .*: not in the source`, `a="new", .*: missing from the table`)
+	wantOutput(t, silt.Try(append(verify, "odd_keys", "--source-table", "no.such")...), 1, "there is no table no.such")
+}
+
+func TestVerifyUnderLoad(t *testing.T) {
+	t.Parallel()
+	db := harness.NewSource(t)
+	db.Exec(`create table busy (id int primary key, n bigint); insert into busy select generate_series(1, 5000), 0`)
+	capture := harness.CapturePostgres(t, db, harness.JSON, nil)
+	silt := follow(t, capture)
+	capture.AwaitStreaming()
+	daemon := silt.Start("run")
+	script := silt.Write("load.sql", "\\set id random(1, 5000)\nupdate busy set n = n + 1 where id = :id;\n")
+	defer db.Pgbench("-n", "-R", "50", "-T", "3600", "-f", script)()
+	daemon.Until(func() error {
+		if r := silt.Try("sql", "--format", "csv", "-c", "silt.yaml", "select sum(n) > 100 from busy"); !strings.Contains(r.Stdout, "true") {
+			return fmt.Errorf("the load has not reached the table: %+v", r)
+		}
+		return nil
+	})
+	wantOutput(t, silt.Try("verify", "busy", "--source", db.Server.URL(db.Name), "--settle", "45s"), 0, `ok +source +5,000 rows`)
+}
+
+func TestInitAndCheckOnRealDebezium(t *testing.T) {
+	t.Parallel()
+	db := harness.NewSource(t)
+	db.Exec(`create table prices (id int primary key, amount numeric(9,2), at timestamp); insert into prices values (1, 2.5, now())`)
+	capture := harness.CapturePostgres(t, db, harness.JSON, map[string]string{"time.precision.mode": "connect"})
+	capture.AwaitStreaming()
+	capture.Finish()
+	silt := harness.NewSilt(t)
+	silt.Run("init", "--brokers", harness.Kafka(t).Addrs[0], "--topics", regexp.QuoteMeta(capture.Prefix)+".*")
+	wantOutput(t, silt.Try("check"), 0, `prices: would be created`, `amount +decimal\(9,2\)`, `warn +prices: .*time.precision.mode`)
+}
