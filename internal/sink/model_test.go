@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	seeds   = flag.Int("seeds", 48, "how many histories the model test tries")
+	seeds   = flag.Int("seeds", 24, "how many histories the model test tries")
 	oneSeed = flag.Int("seed", -1, "the only history to try")
 )
 

@@ -45,8 +45,11 @@ func ParseOrigin(name string) (change.Origin, bool) {
 // ID returns the id of the txn action that holds a stream's next offset.
 func ID(s change.Stream) string {
 	topicID := url.PathEscape(s.TopicID)
-	if topicID == "" {
+	switch topicID {
+	case "":
 		topicID = noTopicID
+	case noTopicID:
+		topicID = "%2D"
 	}
 	return fmt.Sprintf("%s%s/%s/%s/%d", Prefix, origins[s.Origin], url.PathEscape(s.Topic), topicID, s.Partition)
 }
