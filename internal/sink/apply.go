@@ -101,7 +101,13 @@ func (s *Sink) commit(ctx context.Context, batch *batcher.Batch) (Result, error)
 	return a.result, nil
 }
 
-func spansOf(segments []change.Segment) []change.Span { return batcher.NewBatch(segments...).Spans }
+func spansOf(segments []change.Segment) []change.Span {
+	bare := make([]change.Segment, len(segments))
+	for i := range segments {
+		bare[i].Span = segments[i].Span
+	}
+	return batcher.NewBatch(bare...).Spans
+}
 
 // checkHeld is the fence for the positions that only this Sink knows.
 func (s *Sink) checkHeld(batch *batcher.Batch) error {

@@ -203,7 +203,7 @@ func (a *attempt) writeRows(ctx context.Context) error {
 		in.GiveUp = giveUp
 	}
 	a.noteUnpositioned()
-	if len(a.batch.Segments) > 0 && !resolve.Needed(in) {
+	if len(a.key) == 0 || len(a.batch.Segments) > 0 && !resolve.Needed(in) {
 		return a.upsert(ctx)
 	}
 	outcome, err := resolve.Run(ctx, a.tx, in)

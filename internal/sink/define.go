@@ -72,14 +72,15 @@ func (s *Sink) checkDefinition(t *store.Snapshot) error {
 		if i >= 0 && !types.Equal(m.Schema.Field(i).Type, f.Type) {
 			return fmt.Errorf("the table's column %s is %s, and silt keeps that name for a %s", f.Name, types.Name(m.Schema.Field(i).Type), types.Name(f.Type))
 		}
-		if i < 0 && len(t.Files()) > 0 && (f.Name == shape.Deleted || f.Name == shape.Current) {
+		if i < 0 && len(t.Files()) > 0 && mode != config.ModeAppend && f.Name != shape.Position && f.Name != shape.Generation {
 			return fmt.Errorf("the table has rows but no column %s, which mode %s needs; load a new table", f.Name, mode)
 		}
 	}
 	return nil
 }
 
-// placeholder describes a table that exists only to hold offsets. Delta wants a column.
+// placeholder describes a table that exists only to hold offsets. Delta wants a
+// column, which goes when the first rows come.
 func (s *Sink) placeholder() store.Metadata {
 	m := store.Metadata{Schema: arrow.NewSchema([]arrow.Field{generationField}, nil), Properties: map[string]string{provisionalProperty: "true"}}
 	s.setOptions(m.Properties)
@@ -125,14 +126,25 @@ func (a *attempt) define(ctx context.Context) (bool, error) {
 		m.Properties[adoptedProperty] = "true"
 	}
 	a.setOptions(m.Properties)
-	schema, err := a.evolve(old.Schema, m.Properties)
+	columns := old.Schema
+	if isPlaceholder(old) && generation(a.tx.Snapshot()) == 0 {
+		columns = nil
+	}
+	schema, err := a.evolve(columns, m.Properties)
 	if err != nil {
 		return false, err
 	}
 	if isPlaceholder(old) || len(a.key) == 0 && a.config.Mode != config.ModeAppend {
-		if ready, err := a.lay(schema, &m); !ready || err != nil {
-			// An existing table still takes the offsets, if the batch holds nothing else.
-			return old.Schema != nil && len(a.chunks) == 0, err
+		switch ready, err := a.lay(schema, &m); {
+		case err != nil:
+			return false, err
+		case ready:
+		case len(a.chunks) > 0:
+			return false, nil
+		case old.Schema == nil && len(a.rejected) > 0: // which can be replayed only once they are passed
+			return true, a.tx.SetMetadata(ctx, a.placeholder())
+		default:
+			return old.Schema != nil, nil
 		}
 	}
 	a.addOwnColumns(schema, m.Properties)

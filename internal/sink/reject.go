@@ -84,14 +84,11 @@ func (a *attempt) writeRejects(ctx context.Context) error {
 		a.result.Rejected[r.Kind]++
 		entries = append(entries, rejects.Entry{Stream: r.Stream, Reject: r.Reject, At: a.now})
 	}
-	if len(entries) == 0 {
-		return nil
-	}
 	table, err := a.Rejects(ctx)
 	if err != nil {
 		return err
 	}
-	if err := rejects.Write(ctx, table, entries); err != nil {
+	if err := rejects.Write(ctx, table, spansOf(a.batch.Segments[a.firstNew:]), entries); err != nil {
 		return fmt.Errorf("write rejects: %w", err)
 	}
 	return nil

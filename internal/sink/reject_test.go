@@ -144,7 +144,7 @@ func TestReplay(t *testing.T) {
 				// As if the first had crashed before it removed the rejects.
 				table, err := w.sink.Rejects(w.ctx)
 				must(t, err)
-				must(t, rejects.Write(w.ctx, table, entries))
+				must(t, rejects.Write(w.ctx, table, nil, entries))
 				same(t, "verdicts after a crash", w.replay(false, all), c.verdicts)
 				w.want(c.rows...)
 			})
@@ -159,4 +159,26 @@ func TestAReplayOvertakesEarlierRejects(t *testing.T) {
 	same(t, "verdicts", w.replay(false, func(e rejects.Entry) bool { return e.Record.Offset == 1 }), []string{"1 applied"})
 	same(t, "verdicts", w.replay(false, all), []string{"0 overtaken"})
 	w.want("id=1 v=6000000000", "id=2 v=2")
+}
+
+func TestRejectsThatCameBeforeAnyRowAreReplayed(t *testing.T) {
+	w := newWorld(t, "columns: {v: integer}")
+	w.load(events(insert(1, `"v":5000000000`), update(1, `"v":6000000000`))...)
+	w.reconfigure("columns: {v: long}")
+	same(t, "verdicts", w.replay(false, all), []string{"0 applied", "1 applied"})
+	w.want("id=1 v=6000000000")
+	if w.typeOf("_snapshot") != "missing" {
+		t.Error("the table kept the column that stood in for its schema")
+	}
+}
+
+func TestARecordThatAppliesOnASecondReadingIsNoReject(t *testing.T) {
+	w := newWorld(t, "mode: append, columns: {v: integer}")
+	w.load(events(insert(1, `"v":"x"`), insert(2, `"v":5000000000`))...)
+	w.reconfigure("mode: append, columns: {v: long}")
+	must(t, w.sink.SetPositions(w.ctx, map[change.Stream]change.Position{firstStream: {Next: 1}}))
+	same(t, "verdicts", w.replay(false, all), []string{"0 still bad", "1 not passed"})
+	w.load()
+	same(t, "rejects", w.rejected(), []string{"0@0"})
+	w.want("id=2 v=5000000000")
 }

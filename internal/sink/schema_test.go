@@ -45,6 +45,10 @@ func TestSchemaChanges(t *testing.T) {
 		records: events(insert(1, `"v":null`), insert(2, `"v":1`), insert(3, `"v":1.5`), insert(4, `"v":2`)),
 		rows:    []string{"id=1 v=NULL", "id=2 v=1", "id=3 v=1.5", "id=4 v=2"}, types: map[string]string{"v": "double"},
 	}, {
+		name:    "but never by rounding",
+		records: events(insert(1, `"v":9007199254740993`), insert(2, `"v":1.5`)),
+		rows:    []string{"id=1 v=9007199254740993"}, stops: []string{`"v"`, "long", "double", "columns"},
+	}, {
 		name:    "letter case",
 		records: events(insert(1, `"name":"a"`).typed("name:string"), update(1, `"NAME":"b"`).typed("NAME:string")),
 		rows:    []string{"id=1 name=b"},

@@ -137,7 +137,7 @@ func TestAnExistingTableIsAdopted(t *testing.T) {
 	})
 	must(t, err)
 	w.config = tableConfig(t, "mode: history")
-	wantError(t, w.open(), "_current")
+	wantError(t, w.open(), "_valid_from")
 
 	w.reconfigure("")
 	w.load(events(update(1, `"v":5`), remove(2).on(1))...)

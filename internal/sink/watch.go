@@ -38,8 +38,7 @@ func watchedSince(data []byte, stream change.Stream, offset int64) bool {
 
 // watchRejects goes through the batch's changes and rejects in order.
 func (a *attempt) watchRejects(ctx context.Context) error {
-	if a.config.Mode == config.ModeAppend || len(a.key) == 0 ||
-		len(a.rejected) == 0 && !a.edit.Any(marker.Rejected) && !a.edit.Any(marker.Blind) {
+	if a.config.Mode == config.ModeAppend || len(a.rejected) == 0 && !a.edit.Any(marker.Rejected) && !a.edit.Any(marker.Blind) {
 		return nil
 	}
 	w := watcher{attempt: a, hashes: map[uint64]bool{}, pending: slices.Clone(a.rejected), unapplied: map[resolve.Place]bool{}}

@@ -86,7 +86,7 @@ func TestFormat(t *testing.T) {
 	name := fileName(set.head.Runs[0])
 	data, err := bucket.Read(ctx, b, name)
 	must(t, err)
-	if got, want := hex.EncodeToString(data), "GOLDEN"; got != want {
+	if got, want := hex.EncodeToString(data), "53494c544d524b0102016b026174647dc553bf"; got != want {
 		t.Fatalf("the run is %s, want %s", got, want)
 	}
 	data[len(magic)]++

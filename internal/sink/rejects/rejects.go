@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/keys"
+	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/vec"
 	"github.com/silt/silt/store"
@@ -34,9 +36,15 @@ type Entry struct {
 	At time.Time // when it was rejected
 }
 
-// Write adds entries to the table, creating it if need be. An entry replaces any
-// other for the same record, so writing a batch's rejects twice leaves them once.
-func Write(ctx context.Context, table *txn.Table, entries []Entry) error {
+// Write makes entries the table's only ones for the records of spans, creating
+// it if need be. So writing a batch's rejects twice leaves them once, and a
+// record that is read again and then applied is no longer a reject.
+//
+// It costs no request unless there are entries, or the spans have had some.
+func Write(ctx context.Context, table *txn.Table, spans []change.Span, entries []Entry) error {
+	if len(entries) == 0 && !revisits(table.Store().Snapshot(), spans) {
+		return nil
+	}
 	rows, set, err := distinct(entries)
 	if err != nil {
 		return err
@@ -49,13 +57,52 @@ func Write(ctx context.Context, table *txn.Table, entries []Entry) error {
 				return err
 			}
 		}
-		if err := remove(ctx, tx, set); err != nil {
+		addrs, err := find(ctx, tx, set)
+		if err != nil {
 			return err
 		}
+		passed, err := within(ctx, tx, spans)
+		if err != nil {
+			return err
+		}
+		tx.Remove(slices.Compact(slices.Sorted(slices.Values(append(addrs, passed...)))), false)
+		noteEnds(tx, entries)
 		tx.Describe("REJECT", nil, map[string]string{"numOutputRows": fmt.Sprint(rows.NumRows())})
 		return tx.Append(ctx, rows, nil)
 	})
 	return err
+}
+
+func noteEnds(tx *txn.Tx, entries []Entry) {
+	ends := map[string]int64{}
+	maps.Copy(ends, tx.Snapshot().Txns())
+	for _, e := range entries {
+		if id := offsets.ID(e.Stream); e.Record.Offset >= ends[id] {
+			ends[id] = e.Record.Offset + 1
+			tx.SetTxn(id, ends[id])
+		}
+	}
+}
+
+// within returns the entries for the records of spans.
+func within(ctx context.Context, tx *txn.Tx, spans []change.Span) (addrs []txn.Addr, _ error) {
+	if !revisits(tx.Snapshot(), spans) {
+		return nil, nil
+	}
+	places, err := sorted(ctx, tx)
+	for _, p := range places {
+		if slices.ContainsFunc(spans, func(s change.Span) bool { return s.Stream == p.stream && s.From <= p.offset && p.offset < s.To.Next }) {
+			addrs = append(addrs, p.addr)
+		}
+	}
+	return addrs, err
+}
+
+// revisits reports whether a span starts before the last reject of its stream,
+// the offset after which is kept as a txn action.
+func revisits(s *store.Snapshot, spans []change.Span) bool {
+	ends := s.Txns()
+	return len(ends) > 0 && slices.ContainsFunc(spans, func(span change.Span) bool { return max(span.From, 0) < ends[offsets.ID(span.Stream)] })
 }
 
 // Remove deletes the entries for the given entries' records.
@@ -65,8 +112,10 @@ func Remove(ctx context.Context, table *txn.Table, entries []Entry) error {
 		return err
 	}
 	_, err = table.Update(ctx, func(tx *txn.Tx) error {
+		addrs, err := find(ctx, tx, set)
+		tx.Remove(addrs, false)
 		tx.Describe("DELETE", nil, nil)
-		return remove(ctx, tx, set)
+		return err
 	})
 	return err
 }
@@ -89,13 +138,12 @@ func distinct(entries []Entry) (arrow.RecordBatch, *keys.Set, error) {
 	return rows, set, err
 }
 
-func remove(ctx context.Context, tx *txn.Tx, set *keys.Set) error {
+func find(ctx context.Context, tx *txn.Tx, set *keys.Set) ([]txn.Addr, error) {
 	if err := check(tx.Snapshot()); err != nil || len(tx.Files()) == 0 {
-		return err
+		return nil, err
 	}
 	hits, err := tx.Probe(ctx, keyNames, set)
-	tx.Remove(hits.Addrs, false)
-	return err
+	return hits.Addrs, err
 }
 
 func check(s *store.Snapshot) error {
@@ -137,12 +185,16 @@ func Erase(ctx context.Context, table *txn.Table, before time.Time) (n int, _ er
 // visit may change the table.
 func Each(ctx context.Context, table *txn.Table, visit func([]Entry) error) error {
 	return table.View(ctx, txn.Latest, func(tx *txn.Tx) error {
-		addrs, err := sorted(ctx, tx)
+		places, err := sorted(ctx, tx)
 		if err != nil {
 			return err
 		}
-		for part := range slices.Chunk(addrs, page) {
-			rows, err := tx.Take(ctx, part, columnNames)
+		for part := range slices.Chunk(places, page) {
+			addrs := make([]txn.Addr, len(part))
+			for i, p := range part {
+				addrs[i] = p.addr
+			}
+			rows, err := tx.Take(ctx, addrs, columnNames)
 			if err != nil {
 				return err
 			}
@@ -154,14 +206,15 @@ func Each(ctx context.Context, table *txn.Table, visit func([]Entry) error) erro
 	})
 }
 
-func sorted(ctx context.Context, tx *txn.Tx) ([]txn.Addr, error) {
+type place struct {
+	stream change.Stream
+	offset int64
+	addr   txn.Addr
+}
+
+func sorted(ctx context.Context, tx *txn.Tx) ([]place, error) {
 	if err := check(tx.Snapshot()); err != nil {
 		return nil, err
-	}
-	type place struct {
-		stream change.Stream
-		offset int64
-		addr   txn.Addr
 	}
 	var places []place
 	for file := range tx.Files() {
@@ -179,9 +232,5 @@ func sorted(ctx context.Context, tx *txn.Tx) ([]txn.Addr, error) {
 		return cmp.Or(cmp.Compare(a.stream.Origin, b.stream.Origin), cmp.Compare(a.stream.Topic, b.stream.Topic),
 			cmp.Compare(a.stream.TopicID, b.stream.TopicID), cmp.Compare(a.stream.Partition, b.stream.Partition), cmp.Compare(a.offset, b.offset))
 	})
-	addrs := make([]txn.Addr, len(places))
-	for i, p := range places {
-		addrs[i] = p.addr
-	}
-	return addrs, nil
+	return places, nil
 }
