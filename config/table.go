@@ -57,7 +57,7 @@ type Table struct {
 
 	Include  []string          `koanf:"include" doc:"Keep only these source columns."`
 	Exclude  []string          `koanf:"exclude" doc:"Leave out these source columns."`
-	Rename   map[string]string `koanf:"rename" doc:"Maps a source column's name to its name in the table."`
+	Rename   map[string]string `koanf:"rename" doc:"Maps a source column's name to its name in the table. A name in double quotes matches only in that letter case."`
 	Hash     []string          `koanf:"hash" doc:"Store these columns as SHA-256 hashes."`
 	Computed map[string]string `koanf:"computed" doc:"Further columns, each a SQL expression."`
 	Filter   string            `koanf:"filter" doc:"Keep only the rows for which this SQL expression holds. An update that leaves the filter deletes the row."`
@@ -158,9 +158,6 @@ func (t Table) validateShaping(r *report, path string) {
 	}
 	if t.Absent == AbsentUnchanged && t.Format != FormatRows {
 		r.add(path+".absent", "unchanged is for format rows")
-	}
-	if t.OrderBy.Source && t.Format == FormatCanal {
-		r.add(path+".order_by", "Canal's records have no source position; order by columns")
 	}
 }
 

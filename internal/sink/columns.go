@@ -104,6 +104,32 @@ func checkRequired(c *shape.Chunk, required []int) error {
 	return nil
 }
 
+// holdsLargeLong reports whether a column of the table or of chunks has a value
+// beyond the whole numbers that a double holds without gaps.
+func (a *attempt) holdsLargeLong(name string, chunks []*shape.Chunk) bool {
+	var columns []arrow.Array
+	if snapshot := a.tx.Snapshot(); snapshot.Schema != nil && types.Find(snapshot.Schema, name) >= 0 {
+		for _, file := range a.tx.Files() {
+			bounds := snapshot.Bounds(file, name)
+			columns = append(columns, bounds.Min, bounds.Max)
+		}
+	}
+	for _, c := range chunks {
+		if i := types.Find(c.Rows.Schema(), name); i >= 0 {
+			columns = append(columns, c.Rows.Column(i))
+		}
+	}
+	return slices.ContainsFunc(columns, func(column arrow.Array) bool {
+		longs, ok := column.(*array.Int64)
+		for row := 0; ok && row < longs.Len(); row++ {
+			if n := longs.Value(row); longs.IsValid(row) && (n > 1<<53 || n < -1<<53) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
 func (a *attempt) noteUnpositioned() {
 	if !a.mayTruncate() {
 		return

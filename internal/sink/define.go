@@ -166,9 +166,9 @@ func (a *attempt) evolve(table *arrow.Schema, properties map[string]string) (*ev
 	schema := evolve.From(table)
 	schema.Fixed = fixed && properties[provisionalProperty] == ""
 	_ = json.Unmarshal([]byte(properties[untypedProperty]), &schema.Untyped) // none if it is missing
-	for _, c := range a.chunks {
+	for n, c := range a.chunks {
 		for i, f := range c.Rows.Schema().Fields() {
-			if err := schema.Admit(f); err != nil {
+			if err := schema.Admit(f, func() bool { return a.holdsLargeLong(f.Name, a.chunks[:n]) }); err != nil {
 				return nil, c.Fail(firstValue(c.Rows.Column(i), f), err)
 			}
 		}
@@ -185,7 +185,7 @@ func (a *attempt) evolve(table *arrow.Schema, properties map[string]string) (*ev
 	}
 	if known, _ := schema.Arrow(); known != nil && a.shaper.Evaluates() {
 		for _, f := range a.shaper.Types(known) {
-			_ = schema.Admit(f) // if it is refused, so is the first value that does not fit
+			_ = schema.Admit(f, nil) // if it is refused, so is the first value that does not fit
 		}
 	}
 	if delete(properties, untypedProperty); fixed && len(schema.Untyped) > 0 {

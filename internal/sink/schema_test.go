@@ -56,6 +56,9 @@ func TestSchemaChanges(t *testing.T) {
 		name: "two names that differ only by case", settings: "on_error: stop",
 		records: events(insert(1, `"hue":"a","Hue":"b"`).typed("hue:string", "Hue:string")), stops: []string{"Hue"},
 	}, {
+		name: "unless one is renamed by its exact spelling", settings: `rename: {'"Hue"': tone}`,
+		records: events(insert(1, `"hue":"a","Hue":"b"`).typed("hue:string", "Hue:string")), rows: []string{"hue=a id=1 tone=b"},
+	}, {
 		name: "names that Delta or silt keeps", settings: "mode: soft_delete", columns: "unit_price__eur_ _change_type_ _deleted_ _deleted",
 		records: events(insert(1, `"unit price (eur)":1,"_change_type":2,"_deleted":3`), update(1, `"unit price (eur)":4,"_change_type":5,"_deleted":6`)),
 		rows:    []string{"unit_price__eur_=4 _change_type_=5 _deleted_=6 _deleted=false"},
@@ -88,6 +91,14 @@ func TestTheWayOutOfAnIncompatibleChange(t *testing.T) {
 	w.reconfigure("rename: {v: v_2}")
 	w.load()
 	w.want("id=1 v=1 v_2=NULL", "id=2 v=NULL v_2=x")
+}
+
+func TestTheWayOutOfARoundedLong(t *testing.T) {
+	w := newWorld(t, "")
+	wantError(t, w.try(events(insert(1, `"v":9007199254740993`), insert(2, `"v":1.5`))...), "decimal(38,18)")
+	w.reconfigure(`columns: {v: "decimal(38,18)"}`)
+	w.load()
+	w.want("id=1 v=9007199254740993.000000000000000000", "id=2 v=1.500000000000000000")
 }
 
 func TestARenameCarriesStoredValues(t *testing.T) {

@@ -179,7 +179,7 @@ func TestErasureMeetsItsDeadline(t *testing.T) {
 				check(t, err)
 				entry := rejects.Entry{Stream: change.Stream{Topic: "t"}, At: time.Now()}
 				entry.Record.Value = []byte(secret)
-				check(t, rejects.Write(t.Context(), rejected, []rejects.Entry{entry}))
+				check(t, rejects.Write(t.Context(), rejected, nil, []rejects.Entry{entry}))
 				for _, place := range []string{"_delta_log/", "_silt/index/", rejectsFolder, "part-"} {
 					if !strings.Contains(strings.Join(f.holders(), " "), place) {
 						t.Fatalf("the secret is not in %s to begin with: %q", place, f.holders())

@@ -77,7 +77,8 @@ func (s *Schema) Add(f arrow.Field) {
 }
 
 // Admit makes room for a column that a chunk brings, or says why there is none.
-func (s *Schema) Admit(f arrow.Field) error {
+// Before a long becomes a double, large is asked whether that could round a value.
+func (s *Schema) Admit(f arrow.Field, large func() bool) error {
 	i, ok := s.byName[strings.ToLower(f.Name)]
 	if !ok {
 		return s.admitNew(f)
@@ -94,6 +95,9 @@ func (s *Schema) Admit(f arrow.Field) error {
 			"declare `rename: {%[1]s: %[1]s_2}`; or exclude the column", have.Name, types.Name(have.Type), types.Name(f.Type), types.Name(have.Type))
 	case types.Equal(wide, have.Type):
 		return nil
+	case have.Type.ID() == arrow.INT64 && wide.ID() == arrow.FLOAT64 && large():
+		return fmt.Errorf("column %q is long in the table and double in the record, and a double would round the table's values. "+
+			"Declare `columns: {%[1]s: \"decimal(38,18)\"}`, which holds both", have.Name)
 	case s.Fixed:
 		return fmt.Errorf("column %q is %s in the table and %s in the record, and `schema: fixed` refuses the change. "+
 			"Declare `columns: {%[1]s: %[4]q}`, or use `schema: evolve`", have.Name, types.Name(have.Type), types.Name(f.Type), types.Name(have.Type))

@@ -47,7 +47,7 @@ func (r *resolver) covers(t *truncate, position []byte) (bool, error) {
 		return true, nil
 	case len(position) == 0 && t.unsure:
 		return false, t.chunk.Fail(int(t.ref.Row), errNoPosition)
-	case len(position) == 0:
+	case len(position) == 0 || position[0] != t.position[0]: // or from another kind of database, before this one
 		return true, nil
 	}
 	return bytes.Compare(position, t.position) < 0 || !r.Partitions && decode.FromSnapshot(position), nil

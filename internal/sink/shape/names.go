@@ -60,7 +60,7 @@ func (s *Shaper) sourceNames(name string) []string {
 // DecodeOptions returns the options about columns for a decoder of the table.
 // table returns the table's present schema, or nil.
 func (s *Shaper) DecodeOptions(t config.Table, table func() *arrow.Schema) decode.Options {
-	o := decode.Options{Key: s.sourceKey(t.Key), Columns: map[string]arrow.DataType{}, SentAs: map[string]string{}}
+	o := decode.Options{Key: s.sourceKey(t.Key), Columns: map[string]arrow.DataType{}, SentAs: map[string]string{}, Respell: s.respelt}
 	for name := range t.Columns {
 		if s.formula(name) != nil {
 			continue

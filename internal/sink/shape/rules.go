@@ -20,6 +20,7 @@ import (
 type Shaper struct {
 	log      bool              // the table is a change log, so filtered rows delete nothing
 	renames  map[string]string // by the source's name in lower case
+	respelt  map[string]string // by its exact name; the decoder applies these
 	reserved map[string]bool
 	include  map[string]bool // nil keeps all
 	exclude  map[string]bool
@@ -62,7 +63,7 @@ func fold(name string) string { return strings.ToLower(name) }
 // New checks and compiles a table's rules.
 func New(t config.Table) (*Shaper, error) {
 	s := &Shaper{log: t.Mode == config.ModeAppend, renames: map[string]string{}, reserved: map[string]bool{},
-		declared: map[string]arrow.DataType{}, read: map[string]bool{}}
+		respelt: map[string]string{}, declared: map[string]arrow.DataType{}, read: map[string]bool{}}
 	for _, name := range slices.Concat([]string{Position, Generation}, modeColumns[t.Mode], changeFeedColumns) {
 		s.reserved[name] = true
 	}
@@ -76,7 +77,11 @@ func New(t config.Table) (*Shaper, error) {
 		if legal(to) != to || s.reserved[fold(to)] {
 			return nil, fmt.Errorf("rename: %q cannot be the name of a column", to)
 		}
-		s.renames[fold(from)] = to
+		if exact, quoted := strings.CutPrefix(from, `"`); quoted && strings.HasSuffix(exact, `"`) {
+			s.respelt[exact[:len(exact)-1]] = to
+		} else {
+			s.renames[fold(from)] = to
+		}
 	}
 	s.key = s.Names(t.Key)
 	s.include, s.exclude, s.hashed = s.set(t.Include), s.set(t.Exclude), s.set(t.Hash)

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/decode"
+	"github.com/silt/silt/internal/pipeline"
+	"github.com/silt/silt/internal/sink"
+	"github.com/silt/silt/internal/sink/rejects"
+	"github.com/silt/silt/internal/warehouse"
+)
+
+// withSinks calls f with the sink of each named table, or of every table.
+func withSinks(cmd *cobra.Command, flags *configFlags, names []string, f func(name string, s *sink.Sink) error) error {
+	ctx := cmd.Context()
+	return eachNamedTable(ctx, flags, names, func(cfg *config.Config, w *warehouse.Warehouse, spec config.Table) (err error) {
+		o := sink.Options{Config: spec, CacheDir: cfg.CacheDir, Logger: newLogger(cmd, cfg.Log),
+			Limits: decode.Limits{RecordBytes: int(cfg.Limits.RecordBytes), Depth: cfg.Limits.Depth, Columns: cfg.Limits.Columns}}
+		if o.Table, err = w.Table(spec.Name); err != nil {
+			return err
+		}
+		if o.Rejects, err = w.Rejects(spec.Name); err != nil {
+			return err
+		}
+		if o.Registry, err = pipeline.NewRegistry(cfg.SchemaRegistry); err != nil {
+			return err
+		} else if o.Registry != nil {
+			defer o.Registry.Close()
+		}
+		s, err := sink.Open(ctx, o)
+		if err != nil {
+			return err
+		}
+		return errors.Join(f(spec.Name, s), s.Close(ctx))
+	})
+}
+
+var verdictReasons = map[sink.Verdict]string{
+	sink.Overtaken: "a newer change has come for its key, or may have",
+	sink.NotPassed: "the table has not read past it, and will meet it again",
+}
+
+func newRejectsReplayCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "replay [TABLE...]",
+		Short: "Apply rejected records under the present config",
+		Long: `Decodes rejected records again and applies those that can now be read. A record is applied only
+if nothing newer has come for its key, and then it leaves the rejects. The others stay, each with
+its verdict shown. The daemon may be running. Exits 1 if a record is still bad.`,
+		Example: `  silt rejects replay orders --dry-run
+  silt rejects replay orders --partition 2 --offset 1041`,
+		Args: cobra.ArbitraryArgs,
+	}
+	flags := addRejectFlags(cmd)
+	dryRun := cmd.Flags().Bool("dry-run", false, "show the verdicts and change nothing")
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		out, counts := newRejectList(cmd.OutOrStdout(), "VERDICT"), map[sink.Verdict]int{}
+		err := withSinks(cmd, flags.configFlags, names, func(name string, s *sink.Sink) error {
+			return s.Replay(cmd.Context(), flags.chooses, *dryRun, func(r sink.Replayed) {
+				counts[r.Verdict]++
+				out.add(name, r.Entry, string(r.Verdict), r.Cause+verdictReasons[r.Verdict])
+			})
+		})
+		if err := errors.Join(err, out.Flush()); err != nil {
+			return err
+		}
+		if *dryRun {
+			cmd.PrintErrf("%d of %d would be applied.\n", counts[sink.Applied], out.lines)
+		} else {
+			cmd.PrintErrf("%d of %d applied.\n", counts[sink.Applied], out.lines)
+		}
+		if n := counts[sink.StillBad]; n > 0 {
+			return fmt.Errorf("%d still cannot be applied", n)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func newRejectsDropCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "drop TABLE...",
+		Short:   "Delete rejected records for good",
+		Long:    "Deletes rejects that are not worth keeping. Without a flag that chooses among them, it deletes all of a table's.",
+		Example: "  silt rejects drop orders --kind syntax",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	flags := addRejectFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		ctx := cmd.Context()
+		return eachNamedTable(ctx, flags.configFlags, names, func(_ *config.Config, w *warehouse.Warehouse, spec config.Table) error {
+			table, err := openRejects(ctx, w, spec.Name)
+			if err != nil {
+				return err
+			}
+			dropped := 0
+			err = rejects.Each(ctx, table, func(entries []rejects.Entry) error {
+				entries = slices.DeleteFunc(entries, func(e rejects.Entry) bool { return !flags.chooses(e) })
+				dropped += len(entries)
+				return rejects.Remove(ctx, table, entries)
+			})
+			if err := errors.Join(err, table.Close(ctx)); err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: dropped %d\n", spec.Name, dropped)
+			return err
+		})
+	}
+	return cmd
+}
