@@ -45,6 +45,19 @@ func isValue(text string) bool {
 	return isBoolean(text)
 }
 
+// isDecorated reports whether text is a number with a currency sign before it, or a unit after it.
+func isDecorated(text string) bool {
+	bare := strings.TrimLeft(text, "-$€£¥ ")
+	if number, unit, ok := strings.Cut(bare, " "); ok && len(unit) <= 3 {
+		bare = number
+	} else if bare = strings.TrimRight(bare, "%€"); bare == strings.TrimPrefix(text, "-") {
+		return false
+	}
+	_, point := parseNumber(bare, '.')
+	_, comma := parseNumber(bare, ',')
+	return point || comma
+}
+
 // Numbers and dates each have two conventions, which are tried side by side.
 var (
 	marks  = [2]byte{'.', ','}
@@ -98,6 +111,11 @@ type column struct {
 	settings          *settings
 	commaMayBeDecimal bool
 
+	// decorated counts numbers with a unit or a currency sign, such as $12 or 3 kg.
+	decorated reading
+	// padded is the first JSON string with a space at either end.
+	padded *witness
+
 	values, words  int // cells, and null words, which are not counted in values
 	booleans       reading
 	numbers, dates choice
@@ -127,6 +145,12 @@ func (c *column) observe(v cell, at place) {
 		return
 	}
 	c.values++
+	if v.quoted && c.padded == nil && strings.Trim(v.text, " ") != v.text {
+		c.padded = &witness{at, strings.Clone(v.text)}
+	}
+	if c.hint == nil && c.decorated.broken == nil {
+		c.decorated.try(!v.quoted && isDecorated(v.text), v.text, at)
+	}
 	if c.hint == nil || isNumeric(c.hint) {
 		c.observeNumber(v, at)
 	}
@@ -235,13 +259,28 @@ func (c *column) settle(all conventions) (note string, err error) {
 		c.dataType = c.shape.dataType()
 	default:
 		c.dataType = arrow.BinaryTypes.String
-		for _, r := range []reading{numbers, dates} {
-			if r.fitted > 0 && r.broken != nil {
-				note = fmt.Sprintf("%s: column %s is read as text, because of %.80q", r.broken.at, expr.QuoteName(c.name), r.broken.text)
-			}
+	}
+	return c.remark(), nil
+}
+
+// remark tells of a column of text that the user may take for something else.
+func (c *column) remark() string {
+	name := expr.QuoteName(c.name)
+	if c.dataType.ID() != arrow.STRING {
+		return ""
+	}
+	for _, r := range []reading{c.numbers.furthest(), c.dates.furthest()} {
+		if r.fitted > 0 && r.broken != nil {
+			return fmt.Sprintf("%s: column %s is read as text, because of %.80q", r.broken.at, name, r.broken.text)
 		}
 	}
-	return note, nil
+	switch {
+	case c.decorated.fitted > 0 && c.decorated.broken == nil:
+		return fmt.Sprintf("column %s is read as text, because its numbers have a unit or a currency sign", name)
+	case c.padded != nil:
+		return fmt.Sprintf("%s: the spaces around %.80q in column %s are kept; use trim(%s) to drop them", c.padded.at, c.padded.text, name, name)
+	}
+	return ""
 }
 
 func (c *column) misfit(w *witness, what string) error {

@@ -162,6 +162,28 @@ func TestJSON(t *testing.T) {
 	}
 }
 
+func TestSurprisesAreNoted(t *testing.T) {
+	for _, c := range []struct {
+		format     Format
+		text, want string
+	}{
+		{CSV, clean, ""},
+		{CSV, "Orders\n\n" + clean, "line 3: skipped the text above"},
+		{CSV, "a\n1\n2\nabout 3", `line 4: column a is read as text, because of "about 3"`},
+		{CSV, "a\n$1.50\n-$2", "a unit or a currency sign"},
+		{CSV, "a\n1.5 kg\n2%", "a unit or a currency sign"},
+		{JSON, `{"a": "x "}`, `the spaces around "x " in column a are kept`},
+	} {
+		s, err := Open(t.Context(), Options{Format: c.format, Path: "-", Stdin: strings.NewReader(c.text)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(s.Notes(), "; "); !strings.Contains(got, c.want) || c.want == "" && got != "" || s.Close() != nil {
+			t.Errorf("%q: noted %q, want %q", c.text, got, c.want)
+		}
+	}
+}
+
 func TestALateRowSettlesTheType(t *testing.T) {
 	got := dump(Options{Format: CSV, Path: "-", Stdin: strings.NewReader("a\n" + strings.Repeat("1\n", 2*batchRows+5) + "1.5\n")})
 	if !strings.HasPrefix(got, "a double | 1 | ") || !strings.HasSuffix(got, " | 1.5") || strings.Count(got, "|") != 2*batchRows+6 {
