@@ -2,6 +2,7 @@ package merge
 
 import (
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -154,6 +155,21 @@ func TestNotNullHoldsEvenForARowThatConflicts(t *testing.T) {
 	f := newFixture(t, txn.WithKey(store.Metadata{Schema: schema}, id), values("id:long, v:long", `[1, 1]`))
 	f.refuses(OnConflictDoNothing(), values("id:long", `[1]`), expr.NotNullViolation, "column v is NOT NULL")
 	f.refuses(Upsert(id, ""), values("id:long, v:long", `[1, null]`), expr.NotNullViolation, "column v is NOT NULL")
+}
+
+func TestAHugeValueOverManyRowsIsRefused(t *testing.T) {
+	const columns, rows = "id:long, note:string", 3000
+	f := newFixture(t, define(columns, nil), series("id:long", 0, rows, rows, always(1)))
+	huge := `[1, "` + strings.Repeat("x", 1<<20) + `"]` + strings.Repeat(`, [2, ""]`, 1000)
+	f.refuses(Spec{On: byID, Clauses: []Clause{updateAll}}, values(columns, huge), expr.LimitExceeded, "2 GiB")
+}
+
+func TestOpenRefusesWhatIsNoTable(t *testing.T) {
+	for location, want := range map[string]expr.Kind{t.TempDir(): expr.UndefinedTable, "s3://lake/orders": expr.Unsupported} {
+		if _, err := Open(t.Context(), location); SQLState(err) != string(want) {
+			t.Errorf("%s: %v", location, err)
+		}
+	}
 }
 
 func TestAOneShotSourceSpills(t *testing.T) {

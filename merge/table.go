@@ -11,6 +11,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -18,15 +20,19 @@ import (
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/upkeep"
 	"github.com/silt/silt/internal/vec"
 	"github.com/silt/silt/merge/internal/source"
 	"github.com/silt/silt/store"
 )
 
 // A Table is an open Delta table. It is safe for concurrent use.
-type Table struct{ table *txn.Table }
+type Table struct {
+	table  *txn.Table
+	merged atomic.Bool
+}
 
-// Open opens the table in a folder.
+// Open opens the table in a local folder.
 func Open(ctx context.Context, location string) (*Table, error) {
 	t, err := open(ctx, location)
 	if err == nil && t.Schema() == nil {
@@ -65,11 +71,14 @@ func Create(ctx context.Context, location string, schema *arrow.Schema, key ...s
 }
 
 func open(ctx context.Context, location string) (*Table, error) {
+	if location == "" || strings.Contains(location, "://") {
+		return nil, expr.Errorf(expr.Unsupported, "package merge takes the path of a local folder; for a table in an object store, use silt sql")
+	}
 	table, err := txn.Open(ctx, bucket.Counting(bucket.NewDisk(location)), txn.Options{})
 	if err != nil {
 		return nil, err
 	}
-	return &Table{table}, nil
+	return &Table{table: table}, nil
 }
 
 // Schema returns the table's columns, as of the last version that t has seen.
@@ -90,6 +99,7 @@ func (t *Table) Merge(ctx context.Context, spec Spec, src Source) (Counters, err
 	if err != nil {
 		return Counters{}, err
 	}
+	t.merged.Store(true)
 	return plan.Counters, nil
 }
 
@@ -107,8 +117,14 @@ func (t *Table) Explain(ctx context.Context, spec Spec, src Source) (plan *Plan,
 }
 
 // Close saves the table's indexes, so that the next program need not rebuild
-// them. No rows depend on it.
-func (t *Table) Close(ctx context.Context) error { return t.table.Close(ctx) }
+// them. If t has merged, it first does the upkeep that is due: a checkpoint,
+// compaction, vacuum. No rows depend on it.
+func (t *Table) Close(ctx context.Context) (err error) {
+	if t.merged.Load() {
+		err = upkeep.New(t.table, upkeep.Options{}).Finish(ctx)
+	}
+	return errors.Join(err, t.table.Close(ctx))
+}
 
 // SQLState returns Postgres's code for the kind of an error, such as "23505" for
 // a repeated key, or "" if the fault is not in the statement or its data.

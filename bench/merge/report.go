@@ -16,8 +16,8 @@ const (
 // report returns a Markdown table, and a line for each target.
 func report(results []*result) string {
 	lines := []string{
-		"| Case | Source rows | Plan | Time, ms (range) | Finding rows, ms | Read, KiB / requests | Written, KiB / requests | Over best forced | Scan over chosen: whole, finding |",
-		"|---|--:|---|--:|--:|--:|--:|--:|--:|",
+		"| Case | Source rows | Plan | Time, ms (range) | Finding rows, ms | CPU, ms | Read, KiB / requests | Written, KiB / requests | Over best forced | Scan over chosen: whole, finding |",
+		"|---|--:|---|--:|--:|--:|--:|--:|--:|--:|",
 	}
 	var slow, weakWhole, weakFinding []string
 	compared, selective := 0, 0
@@ -35,8 +35,8 @@ func report(results []*result) string {
 				weakFinding = appendIf(weakFinding, scan.FindingMs < minProbeGain*c.FindingMs, r.Name)
 			}
 		}
-		lines = append(lines, fmt.Sprintf("| %s | %d | %s | %.1f (%.0f-%.0f) | %.1f | %d / %d | %d / %d %s",
-			r.Name, r.SourceRows, c.Plan, c.Millis, c.FastestMs, c.SlowestMs, c.FindingMs, c.BytesRead>>10, c.Reads, c.BytesWritten>>10, c.Writes, ratios))
+		lines = append(lines, fmt.Sprintf("| %s | %d | %s | %.1f (%.0f-%.0f) | %.1f | %.1f | %d / %d | %d / %d %s",
+			r.Name, r.SourceRows, c.Plan, c.Millis, c.FastestMs, c.SlowestMs, c.FindingMs, c.CPUMs, c.BytesRead>>10, c.Reads, c.BytesWritten>>10, c.Writes, ratios))
 	}
 	lines = append(lines, "", fmt.Sprintf("Row counts: right in all %d cases.", len(results)))
 	verdict := func(target string, cases int, missed []string) {

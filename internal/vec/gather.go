@@ -1,6 +1,7 @@
 package vec
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -10,6 +11,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 )
+
+// ErrTooLarge is what functions panic with when a result outgrows Arrow's offsets.
+var ErrTooLarge = errors.New("one column of a batch of rows would pass 2 GiB")
 
 // A Ref names a row of one of several arrays. Chunk -1 stands for a null.
 type Ref struct{ Chunk, Row int32 }
@@ -163,7 +167,7 @@ func gatherOffsets(in [][]int32, refs []Ref) []int32 {
 		out[i+1] = int32(total)
 	}
 	if total > math.MaxInt32 {
-		panic("vec: one column of a batch would pass 2 GiB")
+		panic(ErrTooLarge)
 	}
 	return out
 }

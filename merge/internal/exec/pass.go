@@ -125,7 +125,8 @@ func choose(rules []*bind.Rule, frame bind.Frame, rows int, open []int32) ([]int
 // apply retires the target rows that verdicts change, and notes their new images.
 // seen marks the source rows that this join has matched so far.
 func (p *pass) apply(ctx context.Context, j *bind.Join, v verdicts, seen []bool) error {
-	mode, unique := p.st.Mode, p.st.Distinct || p.st.Source.NumFields() == 0 && p.SourceRows == 1 || p.sweeping
+	// With distinct source keys, or with no source, no target row is met twice.
+	mode, unique := p.st.Mode, p.st.Distinct || p.st.SourceAlias == "" || p.sweeping
 	var deleted []txn.Addr
 	updated := make([]txn.Addr, 0, len(v.addrs))
 	for i, addr := range v.addrs {

@@ -13,11 +13,12 @@ import (
 // ratios matter.
 const (
 	costFile      = 150_000 // opening a data file
-	costScanRow   = 4       // addressing a row and looking it up in the source's table
+	costScanRow   = 12      // addressing a row and putting it through the sieve
+	costFind      = 15      // looking a row's key up in the source's table
 	costWholeKey  = 2       // hashing a key that is one integer
-	costKeyPart   = 12      // encoding and hashing each part of any other key
+	costKeyPart   = 25      // encoding and hashing each part of any other key
 	costBuild     = 15      // adding a source key to its table
-	costLookUp    = 100     // finding a key in an index
+	costLookUp    = 300     // finding a key in an index
 	costEntry     = 25      // checking that an entry is live, and listing it
 	costIntersect = 40      // putting a hit in a set, or finding it there
 	costFetch     = 90      // sorting a hit and picking its row from a page
@@ -40,9 +41,9 @@ func costDecode(t arrow.DataType) float64 {
 	case arrow.NestedType:
 		return 80
 	case arrow.BinaryDataType, arrow.DecimalType:
-		return 20
+		return 30
 	}
-	return 4
+	return 10
 }
 
 // A model prices the paths of one join.
@@ -82,11 +83,17 @@ func (m model) hash(rows float64) float64 {
 	if len(keys) == 1 && arrow.IsInteger(keys[0].Target.Type.ID()) {
 		key = costWholeKey
 	}
-	return n*(key+costBuild) + rows*(key+costScanRow)
+	return n*(key+costBuild) + rows*(key+costFind)
 }
 
 func (m model) scan() float64 {
-	return m.files*costFile + m.physical*m.decode(m.path.columnsFor(nil)) + m.hash(m.rows)
+	hashed := m.rows
+	for k, key := range m.path.join.Keys {
+		if sieves(key.Target.Type, m.path.side.keys[k]) {
+			hashed = min(m.rows, float64(m.path.side.n)+m.rows/sieveBits)
+		}
+	}
+	return m.files*costFile + m.physical*m.decode(m.path.columnsFor(nil)) + m.rows*costScanRow + m.hash(hashed)
 }
 
 // price sets what a lookup will find and cost. Files that the index does not yet

@@ -6,11 +6,27 @@ import (
 	"iter"
 	"runtime"
 	"sync"
+
+	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/vec"
 )
 
 // Work does one task, and passes its results to emit. It must return as soon as
 // emit gives false.
 type Work[T any] func(ctx context.Context, task int, emit func(T) bool) error
+
+// guarded makes an error of a batch that grew too large, which one huge value
+// repeated over many rows can cause whatever the average.
+func (w Work[T]) guarded(ctx context.Context, task int, emit func(T) bool) (err error) {
+	defer func() {
+		if cause := recover(); cause == vec.ErrTooLarge {
+			err = expr.Errorf(expr.LimitExceeded, "%v: change fewer rows in one statement", cause)
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	return w(ctx, task, emit)
+}
 
 // Ordered does the tasks, several at a time, and yields their results as a
 // single goroutine would have. A task that is ahead pauses once it has depth
@@ -19,9 +35,9 @@ func Ordered[T any](ctx context.Context, tasks, depth int, work Work[T]) iter.Se
 	return func(yield func(T, error) bool) {
 		var err error
 		if tasks == 1 {
-			err = inline(ctx, work, yield)
+			err = inline(ctx, work.guarded, yield)
 		} else {
-			err = spread(ctx, tasks, depth, work, yield)
+			err = spread(ctx, tasks, depth, work.guarded, yield)
 		}
 		if err != nil {
 			var zero T
