@@ -170,11 +170,15 @@ func (c *comparison) compare(ctx context.Context, session *sql.Session, step sql
 	return got, nil
 }
 
-// alsoFails reports whether Postgres finds a fault of this kind in some of the step's rows.
+// alsoFails reports whether Postgres finds a fault of this kind in some of the
+// step's rows, alone or with the table's.
 func (c *comparison) alsoFails(ctx context.Context, step sqlgen.Step, kind expr.Kind) bool {
-	return step.Parts != nil && slices.ContainsFunc(step.Parts(), func(part string) bool {
+	fails := func(statements string) bool {
 		defer askPostgres(ctx, c.postgres, "ROLLBACK")
-		return askPostgres(ctx, c.postgres, "BEGIN; "+part).kind == kind
+		return askPostgres(ctx, c.postgres, "BEGIN; "+statements).kind == kind
+	}
+	return step.Parts != nil && slices.ContainsFunc(step.Parts(), func(part string) bool {
+		return fails(part) || kind == expr.Cardinality && fails("DELETE FROM t; "+part)
 	})
 }
 
