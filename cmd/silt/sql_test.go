@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -82,5 +83,21 @@ func TestSQLStaysInTheWarehouse(t *testing.T) {
 	}
 	if written, err := os.ReadDir(dir); err != nil || len(written) > 0 {
 		t.Errorf("written: %v, %v", written, err)
+	}
+}
+
+func TestSQLLeavesOtherFilesAlone(t *testing.T) {
+	lake := t.TempDir()
+	file := filepath.Join(lake, "notes", "todo.txt")
+	if err := errors.Join(os.Mkdir(filepath.Dir(file), 0o700), os.WriteFile(file, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for statement, want := range map[string]string{"CREATE TABLE notes (a int)": "todo.txt", "DROP TABLE notes": "does not exist"} {
+		if got := runSQL(t, "", "-w", lake, statement); got.code != exitFailure || !strings.Contains(got.stderr, want) {
+			t.Errorf("%s: got %+v", statement, got)
+		}
+	}
+	if _, err := os.Stat(file); err != nil {
+		t.Error(err)
 	}
 }

@@ -3,9 +3,12 @@ package sql
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/google/uuid"
 
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/sql/rows"
@@ -41,6 +44,9 @@ func (x *execution) create(ctx context.Context, name string, st *syntax.CreateTa
 	if err != nil {
 		return err
 	}
+	if err := checkVacant(ctx, t); err != nil {
+		return err
+	}
 	elements, src, err := x.filled(ctx, st)
 	if err != nil {
 		return err
@@ -71,6 +77,21 @@ func (x *execution) create(ctx context.Context, name string, st *syntax.CreateTa
 		x.noteCounts("CREATE TABLE", t, counters)
 	} else {
 		x.out.Note("CREATE TABLE " + expr.QuoteName(name))
+	}
+	return nil
+}
+
+// checkVacant refuses a folder that holds someone's files, which vacuum or DROP
+// TABLE would delete. What a CREATE that was cut short left behind is no obstacle.
+func checkVacant(ctx context.Context, t *table) error {
+	for object, err := range t.Bucket().List(ctx, "", "") {
+		if err != nil || strings.HasPrefix(object.Name, logFolder) { // the commit will find that it lost a race
+			return err
+		}
+		id := strings.TrimSuffix(strings.TrimPrefix(path.Base(object.Name), "part-"), ".parquet")
+		if !strings.HasPrefix(object.Name, "_") && uuid.Validate(id) != nil {
+			return expr.Errorf(expr.DuplicateTable, "the folder %q is no table, but holds files such as %q; move them, or choose another name", t.name, object.Name)
+		}
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func (x *execution) query(ctx context.Context, q *syntax.Query, hints *arrow.Sch
 	if st == nil {
 		st = &syntax.Select{Items: []syntax.Item{{Star: true}}, From: &syntax.Source{Query: q.Nested, Values: q.Values}}
 	}
-	o, err := x.from(ctx, st.From, hints)
+	o, err := x.from(ctx, st.From, unchanged(hints, st.Items))
 	if err != nil {
 		return relation{}, err
 	}
@@ -79,6 +79,24 @@ func (x *execution) query(ctx context.Context, q *syntax.Query, hints *arrow.Sch
 	}
 	r.Source = rows.Rename(r.Source, s.names)
 	return r, nil
+}
+
+// unchanged drops the hints for columns that the items compute on, such as a date
+// that a file has in a form of its own. Any value can be read as text, so those stay.
+func unchanged(hints *arrow.Schema, items []syntax.Item) *arrow.Schema {
+	if hints == nil {
+		return nil
+	}
+	fields := hints.Fields()
+	for _, item := range items {
+		if _, bare := item.Value.Tree.(expr.Column); bare {
+			continue
+		}
+		for _, c := range expr.Columns(item.Value.Tree) {
+			fields = slices.DeleteFunc(fields, func(f arrow.Field) bool { return strings.EqualFold(f.Name, c.Name) && f.Type.ID() != arrow.STRING })
+		}
+	}
+	return arrow.NewSchema(fields, nil)
 }
 
 // project groups r if the selection does, and computes its values.
