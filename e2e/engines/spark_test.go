@@ -25,11 +25,12 @@ func TestSpark(t *testing.T) {
 	jars, err := servers.Installed("spark")
 	harness.Check(t, err)
 	spark := startPeer(t, filepath.Join(peers, "bin", "python"), "SPARK_JARS="+filepath.Join(jars, "lib", "*"), "SPARK_SCRATCH="+t.TempDir(), "SPARK_LOCAL_IP=127.0.0.1")
-	for name, test := range map[string]func(*testing.T, *peer){
-		"reads every type": sparkReadsEveryType, "shares a streamed table": sparkSharesAStreamedTable, "makes tables": sparkMakesTables,
-	} {
+	run := func(name string, test func(*testing.T, *peer)) {
 		t.Run(name, func(t *testing.T) { test(t, &peer{t, spark.questions, spark.answers}) })
 	}
+	run("shares a streamed table", sparkSharesAStreamedTable)
+	run("makes tables", sparkMakesTables)
+	run("reads every type", sparkReadsEveryType)
 }
 
 func (l *lake) inSpark(statement string) string {
@@ -71,12 +72,12 @@ func sparkMakesTables(t *testing.T, spark *peer) {
 		"rowTracking": `'delta.enableRowTracking' = 'true'`,
 	} {
 		l := newLake(t, "", "topic: t")
-		spark.call("spark", l.inSpark("CREATE TABLE @t USING delta TBLPROPERTIES ("+properties+") AS SELECT int(id) id, 'a' old FROM range(20)"))
+		spark.call("spark", l.inSpark("CREATE TABLE @t USING delta TBLPROPERTIES ("+properties+") AS SELECT CAST(id AS int) AS id, 'a' AS former FROM range(20)"))
 		if l.put(0, 20, "a"); refusal != "" {
 			wantFailure(t, l.tryLoad(l.put(0, 1, "b")), refusal)
 			continue
 		}
-		for _, statement := range []string{"ALTER TABLE @t RENAME COLUMN old TO value", "ALTER TABLE @t ALTER COLUMN id TYPE bigint", "DELETE FROM @t WHERE id = 3"} {
+		for _, statement := range []string{"ALTER TABLE @t RENAME COLUMN former TO value", "ALTER TABLE @t ALTER COLUMN id TYPE bigint", "DELETE FROM @t WHERE id = 3"} {
 			spark.call("spark", l.inSpark(statement))
 		}
 		l.forget(3, 4)
@@ -134,6 +135,7 @@ func (s *stream) trickle() (stop func()) {
 // race runs a statement beside the stream. Spark gives up if a file that it read
 // has changed, so if it loses, it runs again in a lull.
 func (s *stream) race(spark *peer, statement string) {
+	s.t.Logf("Spark runs %.10s", statement)
 	err := spark.try(nil, "spark", s.inSpark(statement))
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -157,7 +159,7 @@ func sparkSharesAStreamedTable(t *testing.T, spark *peer) {
 
 	// Spark changes ids from 100 up, so that the order of the two writers does not matter.
 	s.race(spark, "DELETE FROM @t WHERE id >= 100 AND id < 120")
-	s.race(spark, `MERGE INTO @t t USING range(280, 320) s ON t.id = s.id
+	s.race(spark, `MERGE INTO @t t USING (SELECT id FROM range(280, 320)) s ON t.id = s.id
 		WHEN MATCHED THEN UPDATE SET region = 'spark', n = -1, nested = NULL WHEN NOT MATCHED THEN INSERT (id, region, n) VALUES (s.id, 'spark', -1)`)
 	s.race(spark, "OPTIMIZE @t")
 	s.race(spark, "VACUUM @t")
@@ -170,8 +172,8 @@ func sparkSharesAStreamedTable(t *testing.T, spark *peer) {
 	daemon.Stop()
 	s.Run("run", "--until-caught-up")
 	wantRows(t, "Spark", s.rows(), spark.call("spark", s.inSpark("SELECT * FROM @t")))
-	wantRows(t, "Spark's change feed", s.rows(), replay(t, spark.call("spark", s.inSpark(
-		"SELECT * EXCEPT (_commit_timestamp) FROM table_changes('@t', 0) ORDER BY _commit_version, _change_type IN ('insert', 'update_postimage')"))))
+	wantRows(t, "Spark's change feed", s.rows(), replay(t, spark.call("spark", "SELECT * FROM table_changes_by_path('"+s.location+"', 0) "+
+		"ORDER BY _commit_version, _change_type IN ('insert', 'update_postimage')")))
 
 	spark.call("spark", s.inSpark("VACUUM @t RETAIN 0 HOURS")) // safe only with no writer
 	s.Run("verify")
@@ -185,6 +187,7 @@ func replay(t *testing.T, changes []row) []row {
 		kind, id := c["_change_type"], c["id"]
 		delete(c, "_change_type")
 		delete(c, "_commit_version")
+		delete(c, "_commit_timestamp")
 		if kind == "delete" || kind == "update_preimage" {
 			wantRows(t, fmt.Sprint("the feed's ", kind), []row{rows[id]}, []row{c})
 			delete(rows, id)

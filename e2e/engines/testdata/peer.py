@@ -105,13 +105,24 @@ def lost_by_skipping(location: str) -> list[str]:
     for name, kind in frame.schema.items():
         if kind.is_nested() or name == "id":
             continue
-        texts = db.execute(f"select id, {name}::varchar, typeof({name}) from delta_scan(?) where {name} is not null", [location]).fetchall()
+        texts = db.execute(
+            f"select id, {name}::varchar, typeof({name}) from delta_scan(?) where {name} is not null",
+            [location],
+        ).fetchall()
         for row, text, sql_type in texts:
             literal = "'" + text.replace("'", "''") + "'"
             value = frame.filter(polars.col("id") == row)[name]
             found = {
-                "duckdb": [r[0] for r in db.execute(f"select id from delta_scan(?) where {name} = {literal}::{sql_type}", [location]).fetchall()],
-                "polars": polars.scan_delta(location).filter(polars.col(name) == polars.lit(value[0], kind)).collect()["id"].to_list(),
+                "duckdb": [
+                    r[0]
+                    for r in db.execute(
+                        f"select id from delta_scan(?) where {name} = {literal}::{sql_type}", [location]
+                    ).fetchall()
+                ],
+                "polars": polars.scan_delta(location)
+                .filter(polars.col(name) == polars.lit(value[0], kind))
+                .collect()["id"]
+                .to_list(),
             }
             lost += [f"{engine}: {name} = {literal}" for engine, ids in found.items() if row not in ids]
     return lost
@@ -134,6 +145,8 @@ def session() -> Any:
         "spark.sql.warehouse.dir": scratch,
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": 1,
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": 1,
+        "spark.sql.codegen.wholeStage": False,
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.databricks.delta.snapshotPartitions": 1,
@@ -145,7 +158,10 @@ def session() -> Any:
 
 
 def spark(statement: str) -> Rows:
-    return [json.loads(row[0]) for row in session().sql(statement).selectExpr("to_json(struct(*))").collect()]
+    result = session().sql(statement)
+    if not statement.startswith("SELECT"):
+        return []
+    return [json.loads(row[0]) for row in result.selectExpr("to_json(struct(*))").collect()]
 
 
 def main() -> None:
