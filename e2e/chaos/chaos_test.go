@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	kills = flag.Int("kills", 200, "go on until daemons have been killed this often")
+	limit = flag.Int("faults", 200, "go on until there have been this many kills, pauses and cuts")
 	rate  = flag.Int("rate", 400, "changes a second")
 	seed  = flag.Uint64("seed", 1, "seeds the changes and the faults, though not their timing")
 )
@@ -119,16 +119,15 @@ func (c *cluster) run() (_ map[string]int, aborted int) {
 	for i, n := range c.nodes {
 		actors.Go(func() {
 			defer enough()
-			for random := random(i); c.awaitProgress(ctx, n) && pause(ctx, between(random, 0, 3*sessionTimeout)); {
+			for random := random(i); c.awaitProgress(ctx, n) && pause(ctx, between(random, 0, sessionTimeout)); {
 				if n.Exited() {
 					t.Errorf("daemon %d has ended by itself", i)
 					return
 				}
-				fault := n.inflict(t, random)
-				if count := faults.add(fault); fault == daemonKill && count >= *kills {
+				if total := faults.add(n.inflict(t, random)); total >= *limit {
 					return
-				} else if fault == daemonKill && count%20 == 0 {
-					t.Logf("%d kills", count)
+				} else if total%20 == 0 {
+					t.Logf("%d faults", total)
 				}
 			}
 		})

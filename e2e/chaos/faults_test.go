@@ -32,11 +32,14 @@ type tally struct {
 	counts map[string]int
 }
 
-func (t *tally) add(fault string) int {
+func (t *tally) add(fault string) (total int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.counts[fault]++
-	return t.counts[fault]
+	for _, count := range t.counts {
+		total += count
+	}
+	return total
 }
 
 // A node is a daemon with a machine's worth of things that can fail.
