@@ -15,7 +15,7 @@ import (
 // show there, where an upsert would hide it.
 const pgbenchConfig = `
 warehouse: %[1]s
-batch: {max_rows: 10000, max_wait: 300ms}
+batch: {max_rows: 2000, max_wait: 300ms}
 upkeep: {checkpoint_interval: 10}
 tables:
   - {name: accounts, topic: %[2]spgbench_accounts, on_error: stop}
@@ -32,9 +32,11 @@ func TestPgbench(t *testing.T) {
 	if out, err := db.Server.Client(t.Context(), db.Name, "pgbench", "--initialize", "--quiet").CombinedOutput(); err != nil {
 		t.Fatalf("pgbench: %v\n%s", err, out)
 	}
+	// Connect takes about a minute of CPU to write 100,000 rows as JSON.
+	db.Exec("delete from pgbench_accounts where aid <= 85000")
 	harness.Binary(t)
 	harness.Connect(t)
-	stopTraffic := db.Pgbench("--client=2", "--rate=100", "--builtin=tpcb-like", "--file=testdata/churn.sql")
+	stopTraffic := db.Pgbench("--client=2", "--rate=50", "--builtin=tpcb-like", "--file=testdata/churn.sql")
 	capture := harness.CapturePostgres(t, db, harness.JSON, nil)
 
 	type follower struct {
