@@ -84,6 +84,7 @@ func TestConnectTypes(t *testing.T) {
 
 		{named("int32", "time.Date"), "-1", "date 1969-12-31"}, {named("int32", "org.apache.kafka.connect.data.Date"), "19782", "date 2024-02-29"},
 		{named("int32", "time.Date"), "-2147472692", "date 9999-12-31"}, {named("int32", "time.Date"), "-2147472691", "date 0001-01-01"},
+		{named("int32", "time.Date"), "2146033979", "date 9999-12-31"},
 		{named("string", "time.IsoDate"), `"2024-02-29Z"`, "date 2024-02-29"}, {named("string", "time.IsoDate"), `"2023-02-29Z"`, "reject"},
 		{named("int32", "time.Time"), "86399999", "string 23:59:59.999"}, {named("int64", "time.MicroTime"), "-3020399000000", "string -838:59:59"},
 		{named("int64", "time.NanoTime"), "1", "string 00:00:00.000000001"}, {named("string", "time.IsoTime"), `"04:05:06.780Z"`, "string 04:05:06.78"},

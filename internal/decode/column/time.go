@@ -18,12 +18,13 @@ const (
 )
 
 // The numbers that Debezium sends for Postgres's infinities. The date's differ
-// between a snapshot and the stream, but no true date is as far from 1970.
+// between releases, but no true date is as far from 1970.
 const (
 	plusInfiniteTicks  = 9223372036825200000
 	minusInfiniteTicks = -9223372036832400000
 	plusInfiniteDays   = -2147472692
 	leastTrueDays      = -2_000_000_000
+	greatestTrueDays   = 2_145_042_905 // 5874897-12-31, Postgres's last date
 )
 
 func (c *Column) isTime() bool {
@@ -37,7 +38,7 @@ func (c *Column) putDays(days int64) error {
 		return c.putInt(days)
 	case days < math.MinInt32 || days > math.MaxInt32:
 		return c.inexact("a number of days")
-	case days == plusInfiniteDays || days == math.MaxInt32:
+	case days == plusInfiniteDays || days > greatestTrueDays:
 		return c.putInstant(scalar.Instant{Special: scalar.PlusInfinity})
 	case days < leastTrueDays:
 		return c.putInstant(scalar.Instant{Special: scalar.MinusInfinity})
