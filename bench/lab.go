@@ -52,7 +52,7 @@ func (l *lab) program(ctx context.Context, pkg string) (string, error) {
 		return path, nil
 	}
 	path := filepath.Join(l.servers.Dir(), l.name(filepath.Base(pkg)))
-	build := exec.CommandContext(ctx, "go", "build", "-o", path, pkg)
+	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", "-o", path, pkg)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if _, err := output(build); err != nil {
 		return "", err

@@ -20,6 +20,8 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+
+	"github.com/silt/silt/bench/workload"
 )
 
 var (
@@ -36,8 +38,10 @@ type suite struct {
 }
 
 var suites = []suite{
-	{"json", "events per second from Kafka beside the floor and the peers, and on one core", streamJSON},
-	{"avro", "events per second beside the floor, allocations, and latency", streamAvro},
+	{"json", "events per second from Kafka beside the floor, in JSON", streamStandard("json", workload.JSON)},
+	{"avro", "the same in Avro", streamStandard("avro", workload.Avro)},
+	{"peers", "events per second beside the peers, and on one core", streamPeers},
+	{"latency", "allocations, and the time from produce to readable", streamLatency},
 	{"variants", "other keys, widths, encodings and storage, beside the floor", streamVariants},
 	{"upsert", "a small upsert beside the peers", upsertPeers},
 	{"scale", "that upsert, memory and restarts as the table grows", upsertScale},

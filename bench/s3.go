@@ -64,7 +64,7 @@ func streamS3(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	r.record("Changes: "+spec.String()+", "+count(spec.Rows)+" rows, on S3 with 30 ms a request", silt, floor)
+	r.record("Steady state: "+spec.String()+", "+count(spec.Rows)+" rows, on S3 with 30 ms a request", silt, floor)
 
 	dir, remove := l.scratch()
 	defer remove()

@@ -63,12 +63,21 @@ func (r *race) extend(ctx context.Context, events int) error {
 	return r.produce(ctx, more, r.Change)
 }
 
+// first times silt and the floor on changes too few to wear the table out.
+func (r *race) first(ctx context.Context, runs int) error {
+	if err := r.extend(ctx, r.Rows*3/10); err != nil {
+		return err
+	}
+	_, err := r.heats(ctx, "First changes: "+r.label, runs)
+	return err
+}
+
 // steady times silt and the floor on changes that replace the table twice.
 func (r *race) steady(ctx context.Context, runs int) (warehouse string, err error) {
 	if err := r.extend(ctx, int(turnover*float64(r.Rows))); err != nil {
 		return "", err
 	}
-	return r.heats(ctx, "Changes: "+r.label, runs)
+	return r.heats(ctx, "Steady state: "+r.label, runs)
 }
 
 func (r *race) rate(u usage) float64 { return float64(r.events) / u.wall.Seconds() / 1000 }
@@ -123,70 +132,71 @@ func standard(encoding workload.Encoding) workload.Spec {
 	return workload.Spec{Rows: *rowsFlag, Key: workload.Integer, Encoding: encoding}
 }
 
-func streamJSON(ctx context.Context, l *lab) error {
-	r, err := l.newRace(ctx, "json", standard(workload.JSON), *runsFlag)
+// streamStandard races silt and the floor on the standard table.
+func streamStandard(results string, encoding workload.Encoding) func(context.Context, *lab) error {
+	return func(ctx context.Context, l *lab) error {
+		r, err := l.newRace(ctx, results, standard(encoding), *runsFlag)
+		if err != nil {
+			return err
+		}
+		defer r.close(ctx)
+		if err := r.first(ctx, *runsFlag); err != nil {
+			return err
+		}
+		_, err = r.steady(ctx, *runsFlag)
+		return err
+	}
+}
+
+// streamPeers gives silt, on all cores and on one, and the peers the same first changes.
+func streamPeers(ctx context.Context, l *lab) error {
+	r, err := l.newRace(ctx, "peers", standard(workload.JSON), 0)
 	if err != nil {
 		return err
 	}
 	defer r.close(ctx)
-	rates, err := r.peerRates(ctx)
+	if err := r.extend(ctx, r.Rows/5); err != nil {
+		return err
+	}
+	_, ours, err := r.heat(ctx, trial{})
 	if err != nil {
 		return err
 	}
-	if _, err := r.steady(ctx, *runsFlag); err != nil {
+	add := func(name string, seconds float64) {
+		l.results.add("peers", name, "K events/s", float64(r.events)/seconds/1000)
+		l.results.add("peers", name, "silt is faster by", seconds/ours.wall.Seconds())
+	}
+	l.results.add("peers", "silt", "K events/s", r.rate(ours))
+	_, one, err := r.heat(ctx, trial{oneCore: true})
+	if err != nil {
 		return err
 	}
-	ours := median(l.results.Tables["json"].Rows[1].Samples["silt, K events/s"])
-	for _, peer := range peers() {
-		l.results.add("peers", peer, "K events/s", rates[peer])
-		l.results.add("peers", peer, "silt is faster by", ours/rates[peer])
-	}
-	_, u, err := r.heat(ctx, trial{oneCore: true})
-	if err == nil {
-		l.results.add("cores", r.label, "One core, K events/s", r.rate(u))
-		l.results.add("cores", r.label, "Two are faster by", ours/r.rate(u))
-	}
-	return err
-}
+	add("silt on one core", one.wall.Seconds())
 
-// peerRates gives the peers only the first changes, a fifth as many as the table
-// has rows. That favours them, since their tables have no time to age.
-func (r *race) peerRates(ctx context.Context) (map[string]float64, error) {
-	rates := map[string]float64{}
-	if len(peers()) == 0 {
-		return rates, nil
-	}
 	base, remove := r.scratch()
 	defer remove()
 	first := workload.New(r.Spec)
 	if err := writeParquet(base, first, r.Rows, parquetRows, first.Snapshot); err != nil {
-		return nil, err
-	}
-	if err := r.extend(ctx, r.Rows/5); err != nil {
-		return nil, err
+		return err
 	}
 	for _, peer := range peers() {
 		t := task{Kind: "stream", Peer: peer, Base: base, Key: r.KeyNames(), Broker: r.broker, Topic: r.topic.name, From: r.from, To: r.ends}
 		seconds, err := r.runPeer(ctx, t, r.Digest())
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", peer, err)
+			return fmt.Errorf("%s: %w", peer, err)
 		}
-		rates[peer] = float64(r.events) / seconds[0] / 1000
+		add(peer, seconds[0])
 	}
-	return rates, nil
+	return nil
 }
 
-func streamAvro(ctx context.Context, l *lab) error {
-	r, err := l.newRace(ctx, "avro", standard(workload.Avro), *runsFlag)
+// streamLatency measures allocations and then delays, on a table that is due for compaction.
+func streamLatency(ctx context.Context, l *lab) error {
+	r, err := l.newRace(ctx, "latency", standard(workload.Avro), 0)
 	if err != nil {
 		return err
 	}
 	defer r.close(ctx)
-	aged, err := r.steady(ctx, *runsFlag)
-	if err != nil {
-		return err
-	}
-	r.warehouse, r.events = aged, 0
 	if err := r.extend(ctx, r.Rows/2); err != nil {
 		return err
 	}
