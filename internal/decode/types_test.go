@@ -164,7 +164,7 @@ func TestDeclaredTypes(t *testing.T) {
 
 func TestPlaceholders(t *testing.T) {
 	const word, encoded = `"__debezium_unavailable_value"`, `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`
-	numbers := strings.ReplaceAll(fmt.Sprint([]byte(decode.DefaultPlaceholder)), " ", ", ")
+	numbers := strings.ReplaceAll(fmt.Sprintf("%d", []byte(decode.DefaultPlaceholder)), " ", ", ")
 	for _, c := range [][2]string{
 		{plainText, word}, {plainText, encoded}, {plainText, fmt.Sprintf(`"%x"`, decode.DefaultPlaceholder)}, {`"type":"bytes"`, encoded},
 		{arrayOf(plainText), "[ " + word + " ]"}, {arrayOf(`"type":"bytes"`), "[" + encoded + "]"},

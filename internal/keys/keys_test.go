@@ -21,7 +21,7 @@ func column(t *testing.T, typeName, values string) arrow.Array {
 	if err != nil {
 		t.Fatal(err)
 	}
-	arr, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader("["+values+"]"), array.WithUseNumber())
+	arr, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader("["+values+"]"))
 	if err != nil {
 		t.Fatal(err)
 	}

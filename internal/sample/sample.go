@@ -108,7 +108,8 @@ func poll(ctx context.Context, client *kgo.Client) (kgo.Fetches, error) {
 	limited, cancel := context.WithTimeout(ctx, quiet)
 	defer cancel()
 	fetches := client.PollFetches(limited)
-	for _, failure := range fetches.Errors() {
+	if failures := fetches.Errors(); len(failures) > 0 {
+		failure := failures[0]
 		if errors.Is(failure.Err, limited.Err()) {
 			return nil, ctx.Err()
 		}

@@ -21,7 +21,7 @@ func (r *resolver) rank(v *version, scratch *[]byte) []byte {
 	}
 	stamp := (*scratch)[:0]
 	for i, name := range r.OrderColumns {
-		column := -1
+		var column int
 		if len(r.order) == len(r.OrderColumns) {
 			column = r.order[i]
 		} else { // some have held only nulls so far
