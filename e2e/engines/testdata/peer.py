@@ -68,9 +68,9 @@ def upsert(location: str, rows: Rows) -> None:
 
 
 def add_column(location: str, name: str) -> None:
-    from deltalake import Field
+    from deltalake.schema import Field, PrimitiveType
 
-    table(location).alter.add_columns(Field(name, "string"))
+    table(location).alter.add_columns(Field(name, PrimitiveType("string")))
 
 
 def add_constraint(location: str, predicate: str) -> None:
