@@ -77,7 +77,7 @@ func commit(t testing.TB, table *store.Table, c store.Commit) *store.Snapshot {
 // write stores rows given as JSON objects, in a file for each partition.
 func write(t testing.TB, table *store.Table, s *store.Snapshot, rows string) (files []*store.File) {
 	t.Helper()
-	rec, _, err := array.RecordFromJSON(memory.DefaultAllocator, s.Schema, strings.NewReader("["+rows+"]"), array.WithUseNumber())
+	rec, _, err := array.RecordFromJSON(memory.DefaultAllocator, s.Schema, strings.NewReader("["+rows+"]"))
 	check(t, err)
 	for _, p := range must(s.Partitions(rec))(t) {
 		part := rec

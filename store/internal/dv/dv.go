@@ -141,7 +141,7 @@ func decode(data []byte, cardinality int64) (*roaring.Bitmap, error) {
 	if _, err := rows.ReadFrom(bytes.NewReader(data)); err != nil {
 		return nil, err
 	}
-	if err := rows.Validate(); err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) {
+	if err := rows.Validate(); err != nil {
 		return nil, err
 	}
 	if n := rows.GetCardinality(); n != uint64(cardinality) {

@@ -91,7 +91,7 @@ func (p *page) decode(leaf *node, codec format.CompressionCodec, h *format.PageH
 	if p.present = p.count; leaf.def > 0 {
 		p.present = countLevel(p.defs, leaf.def)
 	}
-	p.coded = encoding == format.RLEDictionary || encoding == format.PlainDictionary
+	p.coded = encoding == format.RLEDictionary || encoding == format.PlainDictionary //nolint:staticcheck // Spark still writes it
 	switch {
 	case p.present == 0:
 		return nil

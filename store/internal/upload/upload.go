@@ -89,7 +89,7 @@ func (u *Upload) Close() (err error) {
 func (u *Upload) Abort() {
 	if u.pipe != nil {
 		u.pipe.CloseWithError(errAborted)
-		<-u.result
+		<-u.result //nolint:errcheck // it fails, as it was told to
 		u.pipe = nil
 	}
 }
