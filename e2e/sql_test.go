@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -97,15 +98,27 @@ func askPostgres(ctx context.Context, conn *pgconn.PgConn, statement string) (o 
 	for _, row := range result.Rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cells[i] = string(cell); cell == nil {
-				cells[i] = "NULL"
-			} else if result.FieldDescriptions[i].DataTypeOID == pgtype.BoolOID {
-				cells[i] = fmt.Sprint(cells[i] == "t")
-			}
+			cells[i] = respell(cell, result.FieldDescriptions[i].DataTypeOID)
 		}
 		o.add(cells)
 	}
 	return o
+}
+
+// respell writes one of Postgres's values as silt would. The two may print one
+// float with different last digits, both of which read back as that float.
+func respell(cell []byte, oid uint32) string {
+	switch {
+	case cell == nil:
+		return "NULL"
+	case oid == pgtype.BoolOID:
+		return fmt.Sprint(string(cell) == "t")
+	case oid == pgtype.Float4OID:
+		if f, err := strconv.ParseFloat(string(cell), 32); err == nil {
+			return vec.Format(vec.FromValues(arrow.PrimitiveTypes.Float32, []float32{float32(f)}), 0)
+		}
+	}
+	return string(cell)
 }
 
 // A comparison runs scripts on both engines, and counts how their statements ended.
