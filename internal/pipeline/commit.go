@@ -45,7 +45,7 @@ func (s *session) commit(l life) {
 	s.inFlight, s.open = s.open, tally{changes: s.batcher.Bytes() > 0}
 	done := make(chan outcome, 1)
 	s.busy = done
-	go func() { done <- s.table.apply(l, batch) }()
+	go func() { done <- s.apply(l, batch) }()
 }
 
 func (t *table) apply(l life, batch *batcher.Batch) outcome {
