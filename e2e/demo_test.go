@@ -61,7 +61,7 @@ func chromium(t *testing.T, url string, args ...string) string {
 	t.Helper()
 	command := []string{
 		"chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--user-data-dir=" + t.TempDir(), "--virtual-time-budget=500",
+		"--disable-component-update", "--disable-sync", "--user-data-dir=" + t.TempDir(), "--timeout=5000",
 	}
 	if os.Geteuid() == 0 {
 		command = append(command, "--no-sandbox")
