@@ -183,6 +183,9 @@ func (c *comparison) compare(ctx context.Context, session *sql.Session, step sql
 	return got, nil
 }
 
+// unconstrained replaces t by a copy with no constraints.
+const unconstrained = "ALTER TABLE t RENAME TO constrained; CREATE TEMP TABLE t AS TABLE constrained; "
+
 // alsoFails reports whether Postgres finds a fault of this kind in some of the
 // step's rows, alone or with the table's.
 func (c *comparison) alsoFails(ctx context.Context, step sqlgen.Step, kind expr.Kind) bool {
@@ -191,7 +194,8 @@ func (c *comparison) alsoFails(ctx context.Context, step sqlgen.Step, kind expr.
 		return askPostgres(ctx, c.postgres, "BEGIN; "+statements).kind == kind
 	}
 	return step.Parts != nil && slices.ContainsFunc(step.Parts(), func(part string) bool {
-		return fails(part) || kind == expr.Cardinality && fails("DELETE FROM t; "+part)
+		// A constraint that the first of two rows breaks hides that they repeat a key.
+		return fails(part) || kind == expr.Cardinality && (fails("DELETE FROM t; "+part) || fails(unconstrained+part))
 	})
 }
 
