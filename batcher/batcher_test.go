@@ -183,8 +183,10 @@ func TestFoldDoesNotAllocateByTheRow(t *testing.T) {
 	chunks := []*change.Chunk{chunk(0, ids...)}
 	allocations := testing.AllocsPerRun(1, func() {
 		folded, _ := batcher.Fold(schema, []string{"id"}, chunks)
-		for range folded.Scan(t.Context()) {
-			continue
+		for _, err := range folded.Scan(t.Context()) {
+			if err != nil {
+				t.Fatal(err)
+			}
 		}
 	})
 	if allocations > 200 {

@@ -82,7 +82,10 @@ func (h *history) randomSource() ([]row, Source) {
 			}
 			rows, text = append(rows, r), append(text, "["+strings.NewReplacer(" ", ",", "NULL", "null").Replace(r.String())+"]")
 		}
-		for rec := range values(columns, strings.Join(text, ",")).Scan(h.Context()) {
+		for rec, err := range values(columns, strings.Join(text, ",")).Scan(h.Context()) {
+			if err != nil {
+				h.Fatal(err)
+			}
 			batches = append(batches, rec)
 		}
 	}
