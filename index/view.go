@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -101,13 +102,28 @@ func (x *Index) view(files []*store.File, deleted map[int]*roaring.Bitmap) (v *V
 // Probe calls found, once each, for every row of a covered file that has one of
 // the keys and is live, and for some that are deleted.
 func (v *View) Probe(set *keys.Set, found func(key, file int32, row uint32)) error {
+	_, err := v.ProbeFew(set, math.MaxInt, found)
+	return err
+}
+
+// ProbeFew is Probe, but gives up soon after it has met more than limit entries.
+// It reports whether it got to the end.
+func (v *View) ProbeFew(set *keys.Set, limit int, found func(key, file int32, row uint32)) (done bool, err error) {
+	const firstStep = 8 // keys; the steps double, so repeats are noticed early
 	sorted := run.Sort(set.Hashes)
 	hits := make([]run.Hit, 0, len(sorted))
 	for _, r := range v.runs {
-		var err error
-		if hits, err = r.Find(set, sorted, hits[:0]); err != nil {
-			return v.failed(r, err)
+		hits = hits[:0]
+		for left, step := sorted, firstStep; len(left) > 0; left, step = left[step:], 2*step {
+			step = min(step, len(left))
+			if hits, err = r.Find(set, left[:step], hits); err != nil {
+				return false, v.failed(r, err)
+			}
+			if len(hits) > limit {
+				return false, nil
+			}
 		}
+		limit -= len(hits)
 		for _, hit := range hits {
 			i := r.slotOf[hit.Addr>>slotShift]
 			if row, kept := r.slots[i].row(hit.Addr); kept == 1 && r.files[i] >= 0 {
@@ -115,7 +131,7 @@ func (v *View) Probe(set *keys.Set, found func(key, file int32, row uint32)) err
 			}
 		}
 	}
-	return nil
+	return true, nil
 }
 
 // Count estimates how many live rows of covered files have the keys, and returns

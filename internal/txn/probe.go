@@ -20,6 +20,14 @@ type Hits struct {
 	Addrs []Addr
 }
 
+func newHits(k *keys.Set) Hits {
+	return Hits{make([]int32, 0, k.Len()*5/4), make([]Addr, 0, k.Len()*5/4)}
+}
+
+func (h *Hits) add(key, file int32, row uint32) {
+	h.Keys, h.Addrs = append(h.Keys, key), append(h.Addrs, MakeAddr(int(file), row))
+}
+
 // An Estimate says what a probe would cost.
 type Estimate struct {
 	Hits           int64 // about how many live rows of covered files have the keys
@@ -47,16 +55,16 @@ func (tx *Tx) Probe(ctx context.Context, columns []string, k *keys.Set) (Hits, e
 	if !tx.usesIndex(columns) {
 		return tx.probeByScan(ctx, columns, k)
 	}
+	if hits, ok := tx.estimated.LoadAndDelete(tx.question(columns, k)); ok {
+		return hits.(Hits), nil
+	}
 	for try := 0; ; try++ {
 		view, err := tx.covered(ctx, columns)
 		if err != nil {
 			return Hits{}, err
 		}
-		hits := Hits{make([]int32, 0, k.Len()*5/4), make([]Addr, 0, k.Len()*5/4)}
-		err = view.Probe(k, func(key, file int32, row uint32) {
-			hits.Keys, hits.Addrs = append(hits.Keys, key), append(hits.Addrs, MakeAddr(int(file), row))
-		})
-		if err == nil {
+		hits := newHits(k)
+		if err = view.Probe(k, hits.add); err == nil {
 			return tx.live(ctx, hits)
 		}
 		if !errors.Is(err, index.ErrDamaged) || try == damageRetries {
@@ -192,7 +200,7 @@ func (tx *Tx) Estimate(ctx context.Context, columns []string, k *keys.Set) (e Es
 		if err != nil {
 			return e, err
 		}
-		if e.Hits, e.Entries, err = view.Count(k); errors.Is(err, index.ErrDamaged) {
+		if e.Hits, e.Entries, err = tx.count(ctx, view, columns, k); errors.Is(err, index.ErrDamaged) {
 			continue
 		}
 		for _, file := range view.Uncovered {
@@ -201,4 +209,43 @@ func (tx *Tx) Estimate(ctx context.Context, columns []string, k *keys.Set) (e Es
 		e.UncoveredFiles = len(view.Uncovered)
 		return e, err
 	}
+}
+
+// count is view.Count. Finding a few hits costs no more than counting them, so
+// it does that if it can, and keeps them for the probe that is likely to follow.
+func (tx *Tx) count(ctx context.Context, view *index.View, columns []string, k *keys.Set) (live, entries int64, err error) {
+	const fewPerKey, manyKeys = 4, 64 << 10 // which also bound the memory kept
+	if len(view.Uncovered) > 0 || k.Len() > manyKeys {
+		return view.Count(k)
+	}
+	hits := newHits(k)
+	done, err := view.ProbeFew(k, fewPerKey*k.Len(), hits.add)
+	if err != nil {
+		return 0, 0, err
+	} else if !done {
+		return view.Count(k)
+	}
+	entries = int64(len(hits.Addrs))
+	if hits, err = tx.live(ctx, hits); err != nil {
+		return 0, 0, err
+	}
+	tx.estimated.Range(func(old, _ any) bool { // one answer for each index
+		if old.(question).index == indexID(tx.snapshot, columns) {
+			tx.estimated.Delete(old)
+		}
+		return true
+	})
+	tx.estimated.Store(tx.question(columns, k), hits)
+	return int64(len(hits.Addrs)), entries, nil
+}
+
+// A question is a probe. A Set only grows, so its length tells its states apart.
+type question struct {
+	index string
+	keys  *keys.Set
+	len   int
+}
+
+func (tx *Tx) question(columns []string, k *keys.Set) question {
+	return question{indexID(tx.snapshot, columns), k, k.Len()}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -26,6 +27,8 @@ type Tx struct {
 	files     []*store.File
 	readOnly  bool
 	unindexed bool // an old version, which the indexes have moved on from
+	// estimated holds the Hits that Estimate came by, under their question, for one Probe.
+	estimated sync.Map
 
 	removed    map[int][]uint32 // rows, by file
 	removedAll bool
