@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/silt/silt/config"
 )
 
 // A streamSite is a broker with topic t, and a config that reads it.
@@ -142,4 +145,33 @@ func TestHangupReloadsTheTables(t *testing.T) {
 	if got := <-exited; !strings.HasPrefix(got, "exit 0") {
 		t.Error(got)
 	}
+}
+
+func TestABadReloadIsRefused(t *testing.T) {
+	s := newStreamSite(t)
+	flags := &configFlags{path: filepath.Join(s.dir, "silt.yaml")}
+	running, err := flags.load()
+	if err != nil {
+		t.Fatal(err)
+	}
+	signals, reloads, logged := make(chan os.Signal), make(chan []config.Table), make(lineChannel)
+	go reloadOn(t.Context(), signals, flags, running, slog.New(slog.NewTextHandler(logged, &slog.HandlerOptions{Level: slog.LevelWarn})), reloads)
+
+	s.configure("{name: b, topic: t, mode: upsret}")
+	signals <- syscall.SIGHUP
+	if line := <-logged; !strings.Contains(line, "refused") || !strings.Contains(line, "tables[0].mode") {
+		t.Errorf("logged %q", line)
+	}
+	s.configure("{name: c, topic: t}")
+	signals <- syscall.SIGHUP
+	if tables := <-reloads; len(tables) != 1 || tables[0].Name != "c" {
+		t.Errorf("reloaded %+v", tables)
+	}
+}
+
+type lineChannel chan string
+
+func (c lineChannel) Write(p []byte) (int, error) {
+	c <- string(p)
+	return len(p), nil
 }
