@@ -10,6 +10,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/store/internal/logdir"
 )
@@ -78,7 +79,7 @@ func (t *Table) conflict(ctx context.Context, refresh func(context.Context) (*Sn
 
 func (t *Table) commit(ctx context.Context, d *draft, entry []byte) (Outcome, *Snapshot, error) {
 	base, packs := d.from.Base, d.packer.Packs
-	err := each(ctx, len(packs)+1, func(ctx context.Context, i int) error {
+	err := fanout.Each(ctx, len(packs)+1, parallelRequests, func(ctx context.Context, i int) error {
 		if i == 0 {
 			return t.checkBase(ctx, base)
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/store/internal/action"
 )
 
@@ -75,7 +76,7 @@ func (t *Table) records(ctx context.Context, from, to Version) ([]*record, error
 			continue
 		}
 		window := make([]*record, min(parallelRequests, to-from+1))
-		err := each(ctx, len(window), func(ctx context.Context, i int) error {
+		err := fanout.Each(ctx, len(window), parallelRequests, func(ctx context.Context, i int) error {
 			c, err := t.readCommit(ctx, to-Version(i))
 			if err == nil {
 				window[i] = newRecord(c)

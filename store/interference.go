@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/fanout"
 )
 
 // Interference returns an error that wraps ErrInterference, with the remedy, if
@@ -107,7 +108,7 @@ func (t *Table) vetCompaction(ctx context.Context, v Version) (problem string, e
 
 func (t *Table) vetVacuum(ctx context.Context, s *Snapshot) (problem string, err error) {
 	files := s.Files()
-	err = each(ctx, len(files), func(ctx context.Context, i int) error {
+	err = fanout.Each(ctx, len(files), parallelRequests, func(ctx context.Context, i int) error {
 		_, err := t.readVector(ctx, files[i])
 		return err
 	})

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/zeebo/xxh3"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/store/internal/action"
 	"github.com/silt/silt/store/internal/checkpoint"
@@ -55,24 +55,11 @@ func (t *Table) readCommit(ctx context.Context, v Version) (*change, error) {
 	return c, nil
 }
 
-// each runs n tasks, a few at a time, and returns the first error.
-func each(ctx context.Context, n int, task func(ctx context.Context, i int) error) error {
-	if n == 1 {
-		return task(ctx, 0)
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelRequests)
-	for i := range n {
-		group.Go(func() error { return task(ctx, i) })
-	}
-	return group.Wait()
-}
-
 // readCommits passes versions [from, to] to visit, in order.
 func (t *Table) readCommits(ctx context.Context, from, to Version, visit func(*change)) error {
 	for ; from <= to; from += parallelRequests {
 		window := make([]*change, min(parallelRequests, to-from+1))
-		err := each(ctx, len(window), func(ctx context.Context, i int) (err error) {
+		err := fanout.Each(ctx, len(window), parallelRequests, func(ctx context.Context, i int) (err error) {
 			window[i], err = t.readCommit(ctx, from+Version(i))
 			return err
 		})
@@ -89,7 +76,7 @@ func (t *Table) readCommits(ctx context.Context, from, to Version, visit func(*c
 // countRows reads the footers of files whose statistics lack a row count.
 func (t *Table) countRows(ctx context.Context, files []*File) error {
 	files = slices.DeleteFunc(slices.Clone(files), func(f *File) bool { return f.Rows >= 0 })
-	return each(ctx, len(files), func(ctx context.Context, i int) error {
+	return fanout.Each(ctx, len(files), parallelRequests, func(ctx context.Context, i int) error {
 		footer, err := t.openFooter(ctx, files[i])
 		if err != nil {
 			return fmt.Errorf("%s: %w", files[i].Path, err)

@@ -108,9 +108,9 @@ func (f *configFlags) withWarehouse(cmd *cobra.Command) *configFlags {
 	return f
 }
 
-// load reads and validates the config, afresh at each call. Further overrides,
-// such as "warehouse=./lake", stand for a command's own flags.
-func (f *configFlags) load(overrides ...string) (*config.Config, error) {
+// load reads and validates the config, afresh at each call.
+func (f *configFlags) load() (*config.Config, error) {
+	var overrides []string
 	if f.warehouse != "" {
 		overrides = append(overrides, "warehouse="+f.warehouse)
 	}

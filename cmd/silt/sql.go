@@ -21,8 +21,8 @@ import (
 func init() { commands = append(commands, newSQLCommand) }
 
 type sqlFlags struct {
-	config                  *configFlags
-	warehouse, format, file string
+	config       *configFlags
+	format, file string
 }
 
 func newSQLCommand() *cobra.Command {
@@ -42,8 +42,7 @@ A script stops at its first error. Rows go to standard output, and counts of cha
 		Args: cobra.MaximumNArgs(1),
 		RunE: f.run,
 	}
-	f.config = addConfigFlags(cmd)
-	cmd.Flags().StringVarP(&f.warehouse, "warehouse", "w", "", "the `folder` or URL that holds the tables, in place of the config's")
+	f.config = addConfigFlags(cmd).withWarehouse(cmd)
 	cmd.Flags().StringVar(&f.format, "format", "table", "how to print rows: table, csv, or json (an object a line)")
 	cmd.Flags().StringVarP(&f.file, "file", "f", "", "read the statements from this `file`")
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(output.Formats, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
@@ -83,7 +82,7 @@ func (f *sqlFlags) run(cmd *cobra.Command, args []string) error {
 // script returns the statements, or nil if they are on standard input.
 func (f *sqlFlags) script(args []string) (io.ReadCloser, error) {
 	// Users of psql type -c "SQL", which no config file is called.
-	if _, err := os.Stat(f.config.path); err != nil && len(args) == 0 && f.warehouse != "" && strings.ContainsAny(f.config.path, " \n") {
+	if _, err := os.Stat(f.config.path); err != nil && len(args) == 0 && f.config.warehouse != "" && strings.ContainsAny(f.config.path, " \n") {
 		args, f.config.path = []string{f.config.path}, ""
 	}
 	switch {
@@ -109,11 +108,7 @@ func (f *sqlFlags) script(args []string) (io.ReadCloser, error) {
 const closeTimeout = 10 * time.Second
 
 func (f *sqlFlags) open(cmd *cobra.Command, stdin io.Reader) (_ *sql.Session, closeSession func(), err error) {
-	var overrides []string
-	if f.warehouse != "" {
-		overrides = append(overrides, "warehouse="+f.warehouse)
-	}
-	cfg, err := f.config.load(overrides...)
+	cfg, err := f.config.load()
 	if err != nil {
 		return nil, nil, err
 	}

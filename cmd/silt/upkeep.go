@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -31,14 +30,9 @@ type keptTable struct {
 // those of the config, or with no such list on all in the warehouse. One table's
 // failure does not stop the rest.
 func forEachTable(cmd *cobra.Command, work func(context.Context, keptTable, io.Writer) error) {
-	flags := addConfigFlags(cmd)
-	location := cmd.Flags().StringP("warehouse", "w", "", "the `folder` or URL that holds the tables, in place of the config's")
+	flags := addConfigFlags(cmd).withWarehouse(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		var overrides []string
-		if *location != "" {
-			overrides = []string{"warehouse=" + *location}
-		}
-		cfg, err := flags.load(overrides...)
+		cfg, err := flags.load()
 		if err != nil {
 			return err
 		}
@@ -47,7 +41,11 @@ func forEachTable(cmd *cobra.Command, work func(context.Context, keptTable, io.W
 		if err != nil {
 			return err
 		}
-		if names, err = chooseTables(ctx, cfg, w, names); err != nil {
+		stored, err := w.Tables(ctx)
+		if err != nil {
+			return err
+		}
+		if names, err = route.Choose(cfg, stored, names); err != nil {
 			return err
 		}
 		if len(names) == 0 {
@@ -69,25 +67,6 @@ func forEachTable(cmd *cobra.Command, work func(context.Context, keptTable, io.W
 		}
 		return errors.Join(failures...)
 	}
-}
-
-func chooseTables(ctx context.Context, cfg *config.Config, w *warehouse.Warehouse, named []string) ([]string, error) {
-	stored, err := w.Tables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range named {
-		if !slices.Contains(stored, name) {
-			return nil, fmt.Errorf("there is no table %q in %s", name, cfg.Warehouse)
-		}
-	}
-	if len(named) > 0 {
-		return named, nil
-	}
-	return slices.DeleteFunc(stored, func(name string) bool {
-		_, err := route.Entry(cfg.Tables, name)
-		return err != nil && len(cfg.Tables) > 0
-	}), nil
 }
 
 func openKept(cmd *cobra.Command, cfg *config.Config, w *warehouse.Warehouse, name string) (t keptTable, err error) {

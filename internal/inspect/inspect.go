@@ -52,21 +52,13 @@ func (in *Inspector) Stored(ctx context.Context, names []string) ([]config.Table
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range names {
-		if !slices.Contains(stored, name) {
-			return nil, fmt.Errorf("there is no table %q in %s", name, in.config.Warehouse)
-		}
+	if names, err = route.Choose(in.config, stored, names); err != nil {
+		return nil, err
 	}
-	if len(names) > 0 {
-		stored = names
-	}
-	var specs []config.Table
-	for _, name := range stored {
-		spec, err := route.Entry(in.config.Tables, name)
-		if err == nil || len(names) > 0 || len(in.config.Tables) == 0 {
-			spec.Name = name
-			specs = append(specs, spec)
-		}
+	specs := make([]config.Table, len(names))
+	for i, name := range names {
+		specs[i], _ = route.Entry(in.config.Tables, name) // zero if it has none
+		specs[i].Name = name
 	}
 	return specs, nil
 }

@@ -35,12 +35,8 @@ const (
 
 // tableKey returns the columns that identify a source row in the table, if it says.
 func tableKey(m store.Metadata) []string {
-	for _, x := range txn.Indexes(m) {
-		if x.Name == resolve.CurrentIndex(nil).Name && len(x.Columns) > 1 {
-			return x.Columns[:len(x.Columns)-1]
-		}
-	}
-	return txn.Key(m)
+	key, _ := resolve.KeyOf(m)
+	return key
 }
 
 // checkDefinition refuses a table that the configuration does not describe.

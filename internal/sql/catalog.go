@@ -8,10 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/sql/syntax"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/store"
@@ -167,12 +166,7 @@ func erase(ctx context.Context, b bucket.Bucket) error {
 			data = append(data, object.Name)
 		}
 	}
-	var group errgroup.Group
-	group.SetLimit(16)
-	for _, name := range data {
-		group.Go(func() error { return b.Delete(ctx, name) })
-	}
-	err := group.Wait()
+	err := fanout.Each(ctx, len(data), 16, func(ctx context.Context, i int) error { return b.Delete(ctx, data[i]) })
 	for _, name := range slices.Backward(log) {
 		if err == nil {
 			err = b.Delete(ctx, name)

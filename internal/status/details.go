@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/silt/silt/internal/sink/resolve"
-	"github.com/silt/silt/internal/sink/shape"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/store"
@@ -65,22 +64,12 @@ func DetailsOf(s *store.Snapshot) Details {
 	return d
 }
 
-// KeyOf returns the columns that identify a source row. A history table has no
-// primary key: there they identify it among the current rows.
-func KeyOf(m store.Metadata) (key []string, history bool) {
-	indexes := txn.Indexes(m)
-	if i := slices.IndexFunc(indexes, func(x txn.Index) bool { return x.Name == resolve.CurrentIndex(nil).Name }); i >= 0 {
-		return slices.DeleteFunc(indexes[i].Columns, func(c string) bool { return c == shape.Current }), true
-	}
-	return txn.Key(m), false
-}
-
 // LayoutOf describes a snapshot's columns and its largest files.
 func LayoutOf(s *store.Snapshot) (l Layout) {
 	if s.Version < 0 {
 		return l
 	}
-	key, _ := KeyOf(s.Metadata)
+	key, _ := resolve.KeyOf(s.Metadata)
 	for _, f := range s.Schema.Fields() {
 		named := func(name string) bool { return strings.EqualFold(name, f.Name) }
 		l.Columns = append(l.Columns, Column{f.Name, types.Name(f.Type), slices.ContainsFunc(key, named), slices.ContainsFunc(s.PartitionBy, named)})

@@ -11,6 +11,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/store"
 )
 
@@ -41,7 +42,7 @@ func (tx *Tx) commit(ctx context.Context, lost *Tx) (s *store.Snapshot, won bool
 	if needsFeed {
 		steps = append(steps, func() error { return tx.feed.finish(ctx) })
 	}
-	if err := each(ctx, len(steps), len(steps), func(_ context.Context, i int) error { return steps[i]() }); err != nil {
+	if err := fanout.Each(ctx, len(steps), len(steps), func(_ context.Context, i int) error { return steps[i]() }); err != nil {
 		return nil, false, err
 	}
 	if len(tx.rewritten) > 0 { // indexes follow a move only if they are loaded
@@ -115,7 +116,7 @@ func (tx *Tx) retire(ctx context.Context, widens bool) ([]retirement, error) {
 	if copies {
 		limit = min(limit, runtime.GOMAXPROCS(0))
 	}
-	err := each(ctx, len(files), limit, func(ctx context.Context, i int) error {
+	err := fanout.Each(ctx, len(files), limit, func(ctx context.Context, i int) error {
 		r := &retired[i]
 		if r.file = tx.files[files[i]]; tx.removedAll {
 			return nil

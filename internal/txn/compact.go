@@ -8,6 +8,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/silt/silt/index"
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/store"
 )
 
@@ -23,7 +24,7 @@ func (t *Table) Compact(ctx context.Context, s *store.Snapshot, inputs []*store.
 		return err
 	}
 	c := compaction{table: t, inputs: inputs, skipped: make([]*roaring.Bitmap, len(inputs))}
-	err := each(ctx, len(inputs), parallelIO, func(ctx context.Context, i int) (err error) {
+	err := fanout.Each(ctx, len(inputs), parallelIO, func(ctx context.Context, i int) (err error) {
 		c.skipped[i], err = t.store.Deleted(ctx, inputs[i])
 		return err
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/silt/silt/index"
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/vec"
 	"github.com/silt/silt/store"
@@ -176,7 +177,7 @@ func (f *outputFile) close() (err error) {
 
 // finish writes what is left, and sorts the keys meanwhile.
 func (o *output) finish(ctx context.Context) error {
-	return each(ctx, len(o.builders)+len(o.files), parallelIO, func(_ context.Context, i int) error {
+	return fanout.Each(ctx, len(o.builders)+len(o.files), parallelIO, func(_ context.Context, i int) error {
 		if i < len(o.builders) {
 			return o.builders[i].Flush()
 		}

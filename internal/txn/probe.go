@@ -10,6 +10,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/silt/silt/index"
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/keys"
 )
 
@@ -136,7 +137,7 @@ func (tx *Tx) covered(ctx context.Context, columns []string) (*index.View, error
 // so that the entries hold for any snapshot.
 func (tx *Tx) cover(ctx context.Context, x *index.Index, columns []string, files []int) error {
 	workers := min(runtime.GOMAXPROCS(0), parallelIO, len(files))
-	return each(ctx, workers, workers, func(ctx context.Context, worker int) error {
+	return fanout.Each(ctx, workers, workers, func(ctx context.Context, worker int) error {
 		builder := x.NewBuilder()
 		defer builder.Discard()
 		for i := worker; i < len(files); i += workers {

@@ -9,8 +9,8 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/vec"
 )
@@ -36,24 +36,6 @@ type Rows struct {
 	Addrs []Addr
 }
 
-// each calls f for 0 to n-1, at most limit at once, until one fails.
-func each(ctx context.Context, n, limit int, f func(ctx context.Context, i int) error) error {
-	if n == 1 {
-		return f(ctx, 0)
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(limit)
-	for i := range n {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			return f(ctx, i)
-		})
-	}
-	return group.Wait()
-}
-
 // Deleted returns the deletion vector of a file. The caller must not change it.
 func (tx *Tx) Deleted(ctx context.Context, file int) (*roaring.Bitmap, error) {
 	return tx.table.store.Deleted(ctx, tx.files[file])
@@ -61,7 +43,7 @@ func (tx *Tx) Deleted(ctx context.Context, file int) (*roaring.Bitmap, error) {
 
 func (tx *Tx) deletedOf(ctx context.Context, files []int) ([]*roaring.Bitmap, error) {
 	bitmaps := make([]*roaring.Bitmap, len(files))
-	return bitmaps, each(ctx, len(files), parallelIO, func(ctx context.Context, i int) (err error) {
+	return bitmaps, fanout.Each(ctx, len(files), parallelIO, func(ctx context.Context, i int) (err error) {
 		bitmaps[i], err = tx.Deleted(ctx, files[i])
 		return err
 	})
@@ -116,7 +98,7 @@ func (tx *Tx) Take(ctx context.Context, addrs []Addr, columns []string) (arrow.R
 	}
 	batches := make([]arrow.RecordBatch, len(starts))
 	starts = append(starts, len(sorted))
-	err = each(ctx, len(batches), parallelIO, func(ctx context.Context, i int) (err error) {
+	err = fanout.Each(ctx, len(batches), parallelIO, func(ctx context.Context, i int) (err error) {
 		stretch := sorted[starts[i]:starts[i+1]]
 		rows := make([]uint32, len(stretch))
 		for j, a := range stretch {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/sink/resolve"
 	"github.com/silt/silt/internal/sink/shape"
-	"github.com/silt/silt/internal/status"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/verify/origin"
 	"github.com/silt/silt/store"
@@ -42,7 +42,7 @@ func newPairing(spec config.Table, m store.Metadata, columns []origin.Column) (*
 		return nil, err
 	}
 	p := &pairing{}
-	key, history := status.KeyOf(m)
+	key, history := resolve.KeyOf(m)
 	switch {
 	case spec.Mode == config.ModeAppend:
 		return nil, errors.New("a table of mode append holds changes, not the source's rows")

@@ -17,7 +17,6 @@ import (
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/progress"
 	"github.com/silt/silt/internal/sink/resolve"
-	"github.com/silt/silt/internal/status"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/verify/origin"
 )
@@ -122,7 +121,7 @@ func (v *Verifier) Keys(ctx context.Context) (Result, error) {
 	r := Result{Check: "keys", Summary: "the table has no key"}
 	err := v.Table.View(ctx, txn.Latest, func(tx *txn.Tx) error {
 		var checked []string
-		key, history := status.KeyOf(tx.Snapshot().Metadata)
+		key, history := resolve.KeyOf(tx.Snapshot().Metadata)
 		for _, x := range txn.Indexes(tx.Snapshot().Metadata) {
 			current := history && x.Name == resolve.CurrentIndex(key).Name
 			if !x.Unique && !current {

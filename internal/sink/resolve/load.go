@@ -14,6 +14,7 @@ import (
 	"github.com/silt/silt/internal/sink/shape"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/vec"
+	"github.com/silt/silt/store"
 )
 
 // A hit is a stored row of one of the batch's keys.
@@ -81,6 +82,17 @@ func (r *resolver) stateWith(key []byte) *state {
 // CurrentIndex returns the index by which a history table finds a key's current version.
 func CurrentIndex(key []string) txn.Index {
 	return txn.Index{Name: "silt_current", Columns: append(slices.Clip(key), shape.Current)}
+}
+
+// KeyOf returns the columns that identify a source row. A history table has no
+// primary key: there they identify it among the current rows.
+func KeyOf(m store.Metadata) (key []string, history bool) {
+	for _, x := range txn.Indexes(m) {
+		if x.Name == CurrentIndex(nil).Name && len(x.Columns) > 1 {
+			return x.Columns[:len(x.Columns)-1], true
+		}
+	}
+	return txn.Key(m), false
 }
 
 // probe finds the stored rows. The first rows of r.keys are those of the chunks.
