@@ -80,7 +80,8 @@ func python(ctx context.Context, component, script, argument string, answer any)
 		return err
 	}
 	cmd := exec.CommandContext(ctx, filepath.Join(dir, "bin", "python"), "-B", filepath.Join("bench", "peers", script), argument)
-	cmd.Env = append(os.Environ(), "PYSPARK_PYTHON="+cmd.Path, "SPARK_HOME=", "SPARK_LOCAL_IP=127.0.0.1", "PATH="+filepath.Dir(cmd.Path)+":"+os.Getenv("PATH"))
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SPARK_HOME=") })
+	cmd.Env = append(cmd.Env, "PYSPARK_PYTHON="+cmd.Path, "SPARK_LOCAL_IP=127.0.0.1", "PATH="+filepath.Dir(cmd.Path)+":"+os.Getenv("PATH"))
 	line, err := output(cmd)
 	if err != nil {
 		return err

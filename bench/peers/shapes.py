@@ -17,14 +17,26 @@ Runner = Callable[[Json, Path], float]
 CLAUSE = re.compile(r"WHEN (?:NOT )?MATCHED(?: AND (.*?))? THEN (UPDATE|DELETE|INSERT)")
 
 
+def without_vectors(folder: Path) -> None:
+    """deltalake writes no deletion vectors, so it gets the same files under a log that allows none."""
+    for path in sorted((folder / "_delta_log").iterdir()):
+        lines = path.read_text().splitlines() if path.suffix == ".json" else []
+        path.unlink()  # it is a hard link
+        actions = [json.loads(line) for line in lines]
+        for action in actions:
+            if "protocol" in action:
+                action["protocol"] = {"minReaderVersion": 1, "minWriterVersion": 2}
+            if "metaData" in action:
+                action["metaData"]["configuration"] = {}
+        if actions:
+            path.write_text("".join(json.dumps(action) + "\n" for action in actions))
+
+
 def deltalake_runner(_: Json) -> Runner:
-    from deltalake import DeltaTable, convert_to_deltalake
+    from deltalake import DeltaTable
 
     def run(case: Json, folder: Path) -> float:
-        # It writes no deletion vectors, so it gets the same files under a plain log of its own.
-        for own in ("_delta_log", "_silt"):
-            shutil.rmtree(folder / own)
-        convert_to_deltalake(folder)
+        without_vectors(folder)
         table, source = DeltaTable(folder), pq.read_table(case["source"])
         started = time.perf_counter()
         merge = table.merge(source, case["on"], source_alias="s", target_alias="t", streamed_exec=False)
