@@ -50,16 +50,14 @@ func (b *Batch) add(segment change.Segment) {
 	}
 }
 
-// What a chunk takes beyond its values: a column's headers, a row's operation
-// and offset, and a Source with its position.
+// What a chunk takes beyond its values: a column's headers, and a row's operation and offset.
 const (
 	columnOverhead = 384
 	rowOverhead    = 9
-	sourceOverhead = int64(unsafe.Sizeof(change.Source{})) + 16
 )
 
 func chunkBytes(c *change.Chunk) int64 {
-	n := vec.Size(c.Rows) + columnOverhead*c.Rows.NumCols() + rowOverhead*int64(len(c.Ops)) + sourceOverhead*int64(len(c.Sources))
+	n := vec.Size(c.Rows) + columnOverhead*c.Rows.NumCols() + rowOverhead*int64(len(c.Ops)) + c.Sources.Size()
 	for _, partial := range c.Partials {
 		n += recordBytes(partial.Record)
 	}
@@ -118,10 +116,7 @@ func sliceChunk(c *change.Chunk, from, to int) *change.Chunk {
 	}
 	part := *c
 	part.Rows, part.Ops, part.Offsets = vec.SliceBatch(c.Rows, from, to), c.Ops[from:to], c.Offsets[from:to]
-	if c.Sources != nil {
-		part.Sources = c.Sources[from:to]
-	}
-	part.Partials, part.Moves = nil, nil
+	part.Sources, part.Partials, part.Moves = c.Sources.Slice(from, to), nil, nil
 	for _, p := range c.Partials {
 		if from <= p.Row && p.Row < to {
 			p.Row -= from

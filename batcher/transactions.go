@@ -33,7 +33,7 @@ func (b *Batcher) waiting() bool {
 func (o openTransactions) follow(segment change.Segment) {
 	tx := o[segment.Stream]
 	for _, chunk := range segment.Chunks {
-		for row, source := range chunk.Sources {
+		for row, source := range chunk.Sources.All {
 			switch {
 			case chunk.Ops[row] == change.Tombstone: // goes with its delete
 			case chunk.Ops[row] == change.Snapshot || source.Transaction == 0:
@@ -43,7 +43,7 @@ func (o openTransactions) follow(segment change.Segment) {
 			}
 			tx.rows++
 		}
-		if chunk.Sources == nil {
+		if chunk.Sources.Len() == 0 {
 			tx.rows += len(chunk.Ops)
 		}
 	}

@@ -33,38 +33,13 @@ type Chunk struct {
 	Database, Table string
 
 	// Sources has an entry per row if the decoder was asked for them, and always
-	// in a chunk that holds a truncate. Otherwise it is nil.
-	Sources []Source
+	// in a chunk that holds a truncate. Otherwise it is empty.
+	Sources Sources
 
 	// Partials and Moves are sorted by row, and are empty in most chunks.
 	Partials []Partial
 	Moves    []Move
 }
-
-// Source is what the envelope says of a change's place in the source database.
-type Source struct {
-	// Position orders the changes of one key under bytes.Compare. It is nil if
-	// the event has none. It is stored in tables, so its layout is a format.
-	Position []byte
-	// Time is the source's commit time, else the record's timestamp, in
-	// microseconds since 1970.
-	Time int64
-	// Transaction is equal for the changes of one source transaction; 0 if unknown.
-	Transaction uint64
-	Snapshot    SnapshotMark
-}
-
-// SnapshotMark places a row within a snapshot of its source table.
-type SnapshotMark uint8
-
-// The marks. SnapshotFirst and SnapshotLast are about this table, not the database.
-const (
-	Streamed SnapshotMark = iota
-	SnapshotFirst
-	SnapshotMiddle
-	SnapshotLast
-	SnapshotIncremental
-)
 
 // A Partial is a change in which some cells mean "as before". They are null in Rows.
 type Partial struct {

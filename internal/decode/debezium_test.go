@@ -38,7 +38,7 @@ func TestOperations(t *testing.T) {
 			)
 			r.want(t, "snapshot id=1 name=awl", "insert id=2", "update id=1 name=adze", "delete id=1 name=adze",
 				"tombstone id=1", "delete id=2", "tombstone id=2", "truncate")
-			if len(r.chunks) != 2 || r.chunks[0].Sources != nil || r.chunks[1].Sources == nil || r.chunks[0].Key[0] != "id" {
+			if len(r.chunks) != 2 || r.chunks[0].Sources.Len() > 0 || r.chunks[1].Sources.Len() == 0 || r.chunks[0].Key[0] != "id" {
 				t.Errorf("want a chunk keyed by id and one for the truncate, got %+v", r.chunks)
 			}
 		})

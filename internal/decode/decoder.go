@@ -37,7 +37,7 @@ type Decoder struct {
 	open      *layout      // the only layout that may hold rows; that of the last change
 	openBytes int
 	chunks    []*change.Chunk
-	positions []byte // the block that new positions are cut from; never reused
+	position  [maxPositionBytes]byte
 	passed    int64
 
 	known      *arrow.Schema

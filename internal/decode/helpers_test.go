@@ -112,8 +112,8 @@ func runOn(t testing.TB, d *decode.Decoder, records []change.Record) result {
 func checkChunk(t testing.TB, c *change.Chunk) {
 	t.Helper()
 	rows := int(c.Rows.NumRows())
-	if rows == 0 || len(c.Ops) != rows || len(c.Offsets) != rows || c.Sources != nil && len(c.Sources) != rows {
-		t.Fatalf("%d rows, %d ops, %d offsets, %d sources", rows, len(c.Ops), len(c.Offsets), len(c.Sources))
+	if rows == 0 || len(c.Ops) != rows || len(c.Offsets) != rows || c.Sources.Len() > 0 && c.Sources.Len() != rows {
+		t.Fatalf("%d rows, %d ops, %d offsets, %d sources", rows, len(c.Ops), len(c.Offsets), c.Sources.Len())
 	}
 	for _, col := range c.Rows.Columns() {
 		if err := array.ValidateFull(col); err != nil || col.Len() != rows {

@@ -48,7 +48,7 @@ type layout struct {
 
 	ops      []change.Op
 	offsets  []int64
-	sources  []change.Source
+	sources  change.Sources
 	partials []change.Partial
 	moves    []change.Move
 }
@@ -219,7 +219,8 @@ func (l *layout) explain(err error) error {
 // truncate keeps the first n changes.
 func (l *layout) truncate(n int) {
 	l.table.Truncate(n)
-	l.ops, l.offsets, l.sources = l.ops[:n], l.offsets[:n], l.sources[:min(n, len(l.sources))]
+	l.sources.Truncate(n)
+	l.ops, l.offsets = l.ops[:n], l.offsets[:n]
 	for len(l.partials) > 0 && l.partials[len(l.partials)-1].Row >= n {
 		l.partials = l.partials[:len(l.partials)-1]
 	}
@@ -232,12 +233,9 @@ func (l *layout) truncate(n int) {
 func (l *layout) take() *change.Chunk {
 	c := &change.Chunk{
 		Rows: l.table.Take(), Key: l.keyNames, Ops: slices.Clone(l.ops), Offsets: slices.Clone(l.offsets),
-		Database: l.id.table.database, Table: l.id.table.table, Partials: l.partials, Moves: l.moves,
+		Database: l.id.table.database, Table: l.id.table.table, Sources: l.sources.Clone(), Partials: l.partials, Moves: l.moves,
 	}
-	if len(l.sources) > 0 {
-		c.Sources = slices.Clone(l.sources)
-		clear(l.sources)
-	}
-	l.ops, l.offsets, l.sources, l.partials, l.moves, l.reading = l.ops[:0], l.offsets[:0], l.sources[:0], nil, nil, nil
+	l.sources.Truncate(0)
+	l.ops, l.offsets, l.partials, l.moves, l.reading = l.ops[:0], l.offsets[:0], nil, nil, nil
 	return c
 }

@@ -22,31 +22,24 @@ const (
 	positionMongoDB
 )
 
-const (
-	maxPositionBytes   = 32
-	positionBlockBytes = 16 << 10
-)
+const maxPositionBytes = 32
 
-// describe fills in where and when the entry's change happened.
-func (d *Decoder) describe(s *change.Source, e *entry, op change.Op) {
+// describe says where and when the entry's change happened. The position lasts until the next call.
+func (d *Decoder) describe(e *entry, op change.Op) (s change.Source) {
 	o := &e.origin
 	micros, timed := o.time()
 	if s.Time = micros; !timed || micros == 0 {
 		s.Time = e.record.Timestamp * 1000
 	}
 	if o.from == fromNowhere {
-		return
+		return s
 	}
 	s.Snapshot, s.Transaction = o.snapshotMark(op), o.transaction()
 
-	if cap(d.positions)-len(d.positions) < maxPositionBytes {
-		d.positions = make([]byte, 0, positionBlockBytes)
-	}
-	start := len(d.positions)
-	p := o.appendPlace(d.positions)
-	if len(p) == start {
+	p := o.appendPlace(d.position[:0])
+	if len(p) == 0 {
 		if !timed {
-			return
+			return s
 		}
 		p = binary.BigEndian.AppendUint64(append(p, positionTime), uint64(micros)^1<<63)
 	}
@@ -58,7 +51,8 @@ func (d *Decoder) describe(s *change.Source, e *entry, op change.Op) {
 	default:
 		p = append(p, readBySnapshot)
 	}
-	s.Position, d.positions = p[start:len(p):len(p)], p
+	s.Position = p
+	return s
 }
 
 func (o *origin) time() (micros int64, ok bool) {

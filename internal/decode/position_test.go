@@ -19,7 +19,9 @@ func sourcesOf(t *testing.T, blocks ...string) (sources []change.Source) {
 		records = append(records, r)
 	}
 	for _, c := range run(t, decode.Options{Sources: true}, records...).chunks {
-		sources = append(sources, c.Sources...)
+		for _, s := range c.Sources.All {
+			sources = append(sources, s)
+		}
 	}
 	if len(sources) != len(blocks) {
 		t.Fatalf("%d of %d were decoded", len(sources), len(blocks))
@@ -108,7 +110,7 @@ func TestOtherFormatsHaveDebeziumsPositions(t *testing.T) {
 		{decode.Maxwell, `{"type":"insert","data":{"id":1},"ts":1}`, `"ts_ms":1000`},
 		{decode.Canal, `{"type":"INSERT","data":[{"id":"1"}],"es":1000}`, `"ts_ms":1000`},
 	} {
-		got := run(t, decode.Options{Format: c[0], Sources: true}, record("", c[1])).chunks[0].Sources[0].Position
+		got := run(t, decode.Options{Format: c[0], Sources: true}, record("", c[1])).chunks[0].Sources.At(0).Position
 		if want := sourcesOf(t, c[2])[0].Position; !bytes.Equal(got, want) {
 			t.Errorf("%s: got %x, want %x", c[1], got, want)
 		}

@@ -35,8 +35,7 @@ func (d *Decoder) endRow(l *layout, e *entry, op change.Op) {
 	l.table.EndRow()
 	l.ops, l.offsets = append(l.ops, op), append(l.offsets, e.record.Offset)
 	if d.opts.Sources || op == change.Truncate {
-		l.sources = append(l.sources, change.Source{})
-		d.describe(&l.sources[len(l.sources)-1], e, op)
+		l.sources.Append(d.describe(e, op))
 	}
 }
 

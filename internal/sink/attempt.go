@@ -60,7 +60,7 @@ func (a *attempt) stream(ctx context.Context) error {
 		return err
 	}
 	for i, segment := range a.batch.Segments {
-		if generation(a.tx.Snapshot()) != 0 && len(segment.Chunks) > 0 && segment.Chunks[0].Sources == nil {
+		if generation(a.tx.Snapshot()) != 0 && len(segment.Chunks) > 0 && segment.Chunks[0].Sources.Len() == 0 {
 			return fmt.Errorf("%w: a re-snapshot has begun, so the records must be decoded with their snapshot marks", ErrFenced)
 		}
 		for _, reject := range segment.Rejects {

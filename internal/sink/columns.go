@@ -6,7 +6,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
@@ -48,8 +47,8 @@ func (a *attempt) conform() error {
 		}
 	}
 	for i, c := range a.chunks {
-		if positioned && c.Sources != nil {
-			c.Rows = with(c.Rows, []arrow.Field{positionField}, positions(c.Sources))
+		if positioned && c.Sources.Len() > 0 {
+			c.Rows = with(c.Rows, []arrow.Field{positionField}, c.Sources.Positions())
 		}
 		if generation != 0 {
 			c.Rows = with(c.Rows, []arrow.Field{generationField}, vec.FromValues(generationField.Type, slices.Repeat([]int64{generation}, len(c.Ops))))
@@ -71,20 +70,6 @@ func (a *attempt) conform() error {
 func with(rows arrow.RecordBatch, fields []arrow.Field, columns ...arrow.Array) arrow.RecordBatch {
 	schema := arrow.NewSchema(append(rows.Schema().Fields(), fields...), nil)
 	return array.NewRecordBatch(schema, slices.Concat(rows.Columns(), columns), rows.NumRows())
-}
-
-func positions(sources []change.Source) arrow.Array {
-	b := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary)
-	b.Reserve(len(sources))
-	b.ReserveData(len(sources) * len(sources[0].Position))
-	for i := range sources {
-		if position := sources[i].Position; position != nil {
-			b.Append(position)
-		} else {
-			b.AppendNull()
-		}
-	}
-	return b.NewArray()
 }
 
 // checkRequired names the first record that has a NULL in a NOT NULL column.
@@ -137,8 +122,8 @@ func (a *attempt) noteUnpositioned() {
 	positioned := types.Find(a.tx.Snapshot().Schema, shape.Position) >= 0
 	newest := a.txns[unpositionedTxn]
 	for _, c := range a.chunks {
-		for row := range c.Sources {
-			if s := &c.Sources[row]; s.Time > newest && (!positioned || s.Position == nil) && !c.Ops[row].Removes() {
+		for row, s := range c.Sources.All {
+			if s.Time > newest && (!positioned || s.Position == nil) && !c.Ops[row].Removes() {
 				newest = s.Time
 			}
 		}

@@ -45,7 +45,7 @@ func generation(s *store.Snapshot) int64 {
 func (a *attempt) noteSnapshotEnd() {
 	n := generation(a.tx.Snapshot())
 	last := func(s change.Source) bool { return s.Snapshot == change.SnapshotLast }
-	if n != 0 && slices.ContainsFunc(a.chunks, func(c *shape.Chunk) bool { return slices.ContainsFunc(c.Sources, last) }) {
+	if n != 0 && slices.ContainsFunc(a.chunks, func(c *shape.Chunk) bool { return c.Sources.Any(last) }) {
 		a.tx.SetTxn(snapshotEndTxn, n)
 	}
 }

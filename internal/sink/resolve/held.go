@@ -153,7 +153,7 @@ func decodeHeld(data []byte) (arrow.RecordBatch, []note, error) {
 func (n *changeNote) chunk(row arrow.RecordBatch) *shape.Chunk {
 	stream, _ := offsets.Parse(n.Stream)
 	c := &shape.Chunk{Stream: stream, Segment: -1, Rows: row, Ops: []change.Op{n.Op}, Offsets: []int64{n.Offset},
-		Sources: []change.Source{{Position: n.Position, Time: n.Time, Snapshot: n.Snapshot}}}
+		Sources: change.SourcesOf(change.Source{Position: n.Position, Time: n.Time, Snapshot: n.Snapshot})}
 	if n.Move != nil {
 		c.Moves = []shape.Move{{Insert: n.Move.Insert, Other: n.Move.Other}}
 	}

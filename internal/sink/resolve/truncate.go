@@ -160,7 +160,7 @@ func (r *resolver) belowFloor(e *event) bool {
 
 func mayBeBelow(floors []marker.Floor, c *shape.Chunk) bool {
 	for i := range floors {
-		if slices.ContainsFunc(c.Sources, func(s change.Source) bool { return below(&floors[i], s) }) {
+		if c.Sources.Any(func(s change.Source) bool { return below(&floors[i], s) }) {
 			return true
 		}
 	}

@@ -51,7 +51,7 @@ type Chunk struct {
 	Rows    arrow.RecordBatch
 	Ops     []change.Op
 	Offsets []int64
-	Sources []change.Source // may be nil
+	Sources change.Sources // may be empty
 	// Key is the table's key as far as it is known, and may be empty for an append table.
 	Key      []string
 	Partials []Partial // sorted by row
@@ -60,10 +60,10 @@ type Chunk struct {
 
 // Source returns what the envelope said of a row, if it was kept.
 func (c *Chunk) Source(row int) change.Source {
-	if c.Sources == nil {
+	if c.Sources.Len() == 0 {
 		return change.Source{}
 	}
-	return c.Sources[row]
+	return c.Sources.At(row)
 }
 
 // Without returns c less the rows for which drop is true, or nil if none is left.
@@ -81,7 +81,7 @@ func (c *Chunk) Without(drop func(row int) bool) *Chunk {
 		return c
 	}
 	out := &Chunk{Stream: c.Stream, Segment: c.Segment, Key: c.Key, Rows: vec.TakeBatch(c.Rows, kept),
-		Ops: pick(c.Ops, kept), Offsets: pick(c.Offsets, kept), Sources: pick(c.Sources, kept)}
+		Ops: pick(c.Ops, kept), Offsets: pick(c.Offsets, kept), Sources: c.Sources.Pick(kept)}
 	var found bool
 	for _, p := range c.Partials {
 		if p.Row, found = slices.BinarySearch(kept, int32(p.Row)); found {

@@ -1,0 +1,156 @@
+package change
+
+import (
+	"bytes"
+	"slices"
+	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// Source is what the envelope says of a change's place in the source database.
+type Source struct {
+	// Position orders the changes of one key under bytes.Compare. It is nil if
+	// the event has none. It is stored in tables, so its layout is a format.
+	Position []byte
+	// Time is the source's commit time, else the record's timestamp, in
+	// microseconds since 1970.
+	Time int64
+	// Transaction is equal for the changes of one source transaction; 0 if unknown.
+	Transaction uint64
+	Snapshot    SnapshotMark
+}
+
+// SnapshotMark places a row within a snapshot of its source table.
+type SnapshotMark uint8
+
+// The marks. SnapshotFirst and SnapshotLast are about this table, not the database.
+const (
+	Streamed SnapshotMark = iota
+	SnapshotFirst
+	SnapshotMiddle
+	SnapshotLast
+	SnapshotIncremental
+)
+
+// Sources is a column of Source values. It has no pointer for each row, so the
+// garbage collector need not read it. The zero value is empty.
+type Sources struct {
+	facts     []sourceFacts
+	offsets   []int32 // into positions, as in Arrow: one more than there are rows, or none
+	positions []byte
+}
+
+type sourceFacts struct {
+	time        int64
+	transaction uint64
+	snapshot    SnapshotMark
+}
+
+// SourcesOf returns a column of the given values.
+func SourcesOf(values ...Source) (s Sources) {
+	for _, v := range values {
+		s.Append(v)
+	}
+	return s
+}
+
+// Len returns the number of rows.
+func (s *Sources) Len() int { return len(s.facts) }
+
+// Size returns about how many bytes of memory the rows take.
+func (s *Sources) Size() int64 {
+	if s.Len() == 0 {
+		return 0
+	}
+	return int64(s.Len())*int64(unsafe.Sizeof(sourceFacts{})+4) + int64(s.offsets[s.Len()]-s.offsets[0])
+}
+
+// At returns one row's Source.
+func (s *Sources) At(row int) Source {
+	f := &s.facts[row]
+	v := Source{Time: f.time, Transaction: f.transaction, Snapshot: f.snapshot}
+	if from, to := s.offsets[row], s.offsets[row+1]; to > from {
+		v.Position = s.positions[from:to:to]
+	}
+	return v
+}
+
+// All yields each row with its Source.
+func (s *Sources) All(yield func(int, Source) bool) {
+	for row := range s.facts {
+		if !yield(row, s.At(row)) {
+			return
+		}
+	}
+}
+
+// Any reports whether test holds for some row.
+func (s *Sources) Any(test func(Source) bool) bool {
+	for _, v := range s.All {
+		if test(v) {
+			return true
+		}
+	}
+	return false
+}
+
+// Append adds a row, and copies its position. s must not be a Slice of another.
+func (s *Sources) Append(v Source) {
+	if len(s.offsets) == 0 {
+		s.offsets = append(s.offsets, 0)
+	}
+	s.facts, s.positions = append(s.facts, sourceFacts{v.Time, v.Transaction, v.Snapshot}), append(s.positions, v.Position...)
+	s.offsets = append(s.offsets, int32(len(s.positions)))
+}
+
+// Truncate keeps at most n rows, and the memory for more.
+func (s *Sources) Truncate(n int) {
+	if n < s.Len() {
+		s.facts, s.offsets, s.positions = s.facts[:n], s.offsets[:n+1], s.positions[:s.offsets[n]]
+	}
+}
+
+// Clone returns a copy that shares no memory with s.
+func (s *Sources) Clone() Sources {
+	if s.Len() == 0 {
+		return Sources{}
+	}
+	return Sources{slices.Clone(s.facts), slices.Clone(s.offsets), slices.Clone(s.positions)}
+}
+
+// Slice returns rows [from, to) without a copy. That of an empty column is empty.
+func (s *Sources) Slice(from, to int) Sources {
+	if s.Len() == 0 {
+		return Sources{}
+	}
+	return Sources{s.facts[from:to], s.offsets[from : to+1], s.positions}
+}
+
+// Pick returns the given rows. Those of an empty column are none.
+func (s *Sources) Pick(rows []int32) (picked Sources) {
+	for i := 0; i < len(rows) && s.Len() > 0; i++ {
+		picked.Append(s.At(int(rows[i])))
+	}
+	return picked
+}
+
+// Positions returns the positions as a binary array that shares their memory.
+func (s *Sources) Positions() arrow.Array {
+	var valid *memory.Buffer
+	nulls := 0
+	for row := range s.facts {
+		if s.offsets[row] < s.offsets[row+1] {
+			continue
+		}
+		if nulls++; valid == nil {
+			valid = memory.NewBufferBytes(bytes.Repeat([]byte{0xff}, (s.Len()+7)/8))
+		}
+		bitutil.ClearBit(valid.Bytes(), row)
+	}
+	buffers := []*memory.Buffer{valid, memory.NewBufferBytes(arrow.GetBytes(s.offsets)), memory.NewBufferBytes(s.positions)}
+	return array.NewBinaryData(array.NewData(arrow.BinaryTypes.Binary, s.Len(), buffers, nil, nulls, 0))
+}
