@@ -27,7 +27,7 @@ func chunk(from int64, ids ...int64) *change.Chunk {
 	c := &change.Chunk{}
 	for i, id := range ids {
 		c.Ops, c.Offsets = append(c.Ops, change.Update), append(c.Offsets, from+int64(i))
-		c.Sources = append(c.Sources, change.Source{Transaction: uint64(id)})
+		c.Sources.Append(change.Source{Transaction: uint64(id)})
 	}
 	c.Rows = array.NewRecordBatch(schema, []arrow.Array{vec.FromValues(long, c.Offsets), vec.FromValues(long, ids)}, int64(len(ids)))
 	return c
@@ -172,6 +172,34 @@ func TestFoldKeepsTheLastChangeOfEachKey(t *testing.T) {
 		if rows != len(want) || !maps.Equal(got, want) {
 			t.Fatalf("got %d rows for %d keys, want the last changes of %d", rows, len(got), len(want))
 		}
+	}
+}
+
+func TestFoldCopiesOnlyChunksThatLoseRows(t *testing.T) {
+	const size = 3000
+	var chunks []*change.Chunk
+	for from := int64(0); from < 4*size; from += size {
+		ids := make([]int64, size)
+		for i := range ids {
+			ids[i] = from + int64(i)
+		}
+		chunks = append(chunks, chunk(from, ids...))
+	}
+	chunks = append(chunks, chunk(4*size, size+7)) // it supersedes a row of the second
+	folded, err := batcher.Fold(schema, []string{"id"}, chunks)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for rec, err := range folded.Scan(t.Context()) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		shared := slices.IndexFunc(chunks, func(c *change.Chunk) bool { return c.Rows.Column(0) == rec.Column(0) })
+		got = append(got, fmt.Sprint(rec.NumRows(), " of ", shared))
+	}
+	if want := []string{"3000 of 0", "2999 of -1", "3000 of 2", "3000 of 3", "1 of 4"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

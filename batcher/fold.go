@@ -23,6 +23,8 @@ const DeletedColumn = "_silt_deleted"
 const (
 	windowRows  = 64 << 10
 	windowBytes = 16 << 20
+	// wholeRows is the smallest chunk that is worth a record batch of its own.
+	wholeRows = 2048
 )
 
 // Folded is the last change of each key among some chunks. It is a merge.Source.
@@ -95,27 +97,31 @@ func (f *Folded) Scan(ctx context.Context) iter.Seq2[arrow.RecordBatch, error] {
 }
 
 // windows yields runs of chunks with their surviving deletes, or their other
-// survivors. The refs are reused.
+// survivors. The refs are reused. A large chunk that survives whole, as those of a
+// snapshot do, is a window by itself, and so is never copied.
 func (f *Folded) windows(deletes bool) iter.Seq2[[]*change.Chunk, []vec.Ref] {
 	return func(yield func([]*change.Chunk, []vec.Ref) bool) {
 		var refs []vec.Ref
 		var bytes int64
-		first, superseded := 0, f.superseded
+		first, superseded, afterWhole := 0, f.superseded, false
 		for i, c := range f.chunks {
+			gone := superseded[:len(c.Ops)]
+			whole := !deletes && len(c.Ops) >= wholeRows && !slices.Contains(gone, true) && !slices.ContainsFunc(c.Ops, change.Op.Removes)
+			if whole || afterWhole || len(refs)+len(c.Ops) > windowRows || bytes >= windowBytes {
+				if len(refs) > 0 && !yield(f.chunks[first:i], refs) {
+					return
+				}
+				first, refs, bytes = i, refs[:0], 0
+			}
 			for row, op := range c.Ops {
-				if !superseded[row] && op.Removes() == deletes {
+				if !gone[row] && op.Removes() == deletes {
 					refs = append(refs, vec.Ref{Chunk: int32(i - first), Row: int32(row)})
 				}
 			}
-			superseded = superseded[len(c.Ops):]
-			bytes += vec.Size(c.Rows)
-			if len(refs) < windowRows && bytes < windowBytes && i < len(f.chunks)-1 {
-				continue
-			}
-			if len(refs) > 0 && !yield(f.chunks[first:i+1], refs) {
-				return
-			}
-			first, refs, bytes = i+1, refs[:0], 0
+			superseded, afterWhole, bytes = superseded[len(c.Ops):], whole, bytes+vec.Size(c.Rows)
+		}
+		if len(refs) > 0 {
+			yield(f.chunks[first:], refs)
 		}
 	}
 }

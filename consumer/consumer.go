@@ -108,7 +108,7 @@ func (c *Consumer) laneFor(topics []string) (*lane, error) {
 // fetchSize is the memory that one round of fetches should take. Three rounds
 // may wait in queues, with one more being dealt out and one inside the client.
 func (c *Consumer) fetchSize() int64 {
-	return min(max(c.options.Memory/5, 256<<10), 32<<20)
+	return min(max(c.options.Memory/5, 256<<10), 8<<20)
 }
 
 // watch keeps the readers' extents fresh even while they are paused, and

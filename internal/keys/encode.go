@@ -3,7 +3,6 @@ package keys
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -45,7 +44,6 @@ func (s *Set) appendWhole(column arrow.Array) bool {
 }
 
 func appendMixed[T integer](hashes []uint64, values []T) []uint64 {
-	hashes = slices.Grow(hashes, len(values))
 	for _, v := range values {
 		hashes = append(hashes, mix(int64(v)))
 	}

@@ -69,9 +69,18 @@ func (s *Set) Add(hash uint64, rest []byte) {
 	}
 	s.Hashes = append(s.Hashes, hash)
 	if s.ends != nil {
-		s.rests = append(s.rests, rest...)
-		s.ends = append(s.ends, len(s.rests))
+		s.rests = append(grow(s.rests, len(rest)), rest...)
+		s.ends = append(grow(s.ends, 1), len(s.rests))
 	}
+}
+
+// grow makes room for n more. It doubles, where append would copy a large slice
+// for a quarter more each time.
+func grow[T any](s []T, n int) []T {
+	if cap(s)-len(s) >= n {
+		return s
+	}
+	return append(make([]T, 0, max(len(s)+n, 2*len(s))), s...)
 }
 
 // Append adds the keys of the rows of columns, which have one length.
@@ -79,6 +88,7 @@ func (s *Set) Append(columns ...arrow.Array) error {
 	if len(columns) == 0 {
 		return fmt.Errorf("a key needs at least one column")
 	}
+	s.Hashes = grow(s.Hashes, columns[0].Len())
 	if len(columns) == 1 && columns[0].NullN() == 0 && s.appendWhole(columns[0]) {
 		return nil
 	}

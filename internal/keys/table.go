@@ -22,6 +22,9 @@ func NewTable(set *Set) *Table {
 	width := bits.Len(uint(set.Len())) + 1
 	t := &Table{set: set, slots: make([]int32, 1<<width), shift: uint(64 - width), Earlier: make([]int32, set.Len())}
 	for i, hash := range set.Hashes {
+		if i%ahead == 0 {
+			t.touch(set.Hashes[i:min(i+ahead, set.Len())])
+		}
 		slot := t.slot(hash, set.Rest(i))
 		if *slot == 0 {
 			t.Distinct++
@@ -29,6 +32,21 @@ func NewTable(set *Set) *Table {
 		t.Earlier[i], *slot = *slot-1, int32(i+1)
 	}
 	return t
+}
+
+// ahead is how many keys have their slots read before any is compared.
+const ahead = 64
+
+// touch brings the first slots of hashes into the cache. No branch waits for these
+// reads, so the processor overlaps their misses. The result only keeps them from
+// being compiled away.
+//
+//go:noinline
+func (t *Table) touch(hashes []uint64) (sum uint64) {
+	for _, hash := range hashes {
+		sum += t.set.Hashes[max(t.slots[hash>>t.shift]-1, 0)]
+	}
+	return sum
 }
 
 // Find returns the position of the last key that equals key i of other, or -1.

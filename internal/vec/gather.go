@@ -79,16 +79,15 @@ func resolveNulls(chunks []arrow.ArrayData, refs []Ref) ([]Ref, nullMarks) {
 		}
 		some = some || of[i].all || of[i].bits != nil
 	}
-	if some {
-		refs = slices.Clone(refs)
-	}
-	marks := nullMarks{rows: len(refs)}
+	marks, cloned := nullMarks{rows: len(refs)}, false
 	for i, ref := range refs {
 		if ref.Chunk < 0 {
 			marks.add(i)
 		} else if some {
 			if n := &of[ref.Chunk]; n.all || n.bits != nil && bitutil.BitIsNotSet(n.bits, n.offset+int(ref.Row)) {
-				marks.add(i)
+				if marks.add(i); !cloned {
+					refs, cloned = slices.Clone(refs), true
+				}
 				refs[i].Chunk = -1
 			}
 		}
@@ -181,10 +180,15 @@ func gatherText(chunks []arrow.ArrayData, refs []Ref) ([]int32, []byte) {
 	}
 	offsets := gatherOffsets(starts, refs)
 	out := make([]byte, offsets[len(refs)])
-	for i, ref := range refs {
-		if ref.Chunk >= 0 {
-			copy(out[offsets[i]:offsets[i+1]], texts[ref.Chunk][starts[ref.Chunk][ref.Row]:])
+	for from, to := 0, 1; from < len(refs); from, to = to, to+1 {
+		ref := refs[from]
+		if ref.Chunk < 0 {
+			continue
 		}
+		for to < len(refs) && refs[to] == (Ref{ref.Chunk, ref.Row + int32(to-from)}) { // neighbours move together
+			to++
+		}
+		copy(out[offsets[from]:offsets[to]], texts[ref.Chunk][starts[ref.Chunk][ref.Row]:])
 	}
 	return offsets, out
 }

@@ -172,7 +172,7 @@ func (p *pass) chooseInserts() error {
 	if p.st.NotMatched == nil {
 		return nil
 	}
-	var open []int32
+	open := make([]int32, 0, max(len(p.paired)-len(p.images), 0))
 	for row, paired := range p.paired {
 		admitted := !paired
 		if p.repeats != nil {

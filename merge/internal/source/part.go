@@ -116,21 +116,20 @@ func (p *Part) chunkOf(row int32) int {
 }
 
 // Fill puts the given rows, or all if that is nil, into the given places of a
-// frame, which ends with the source's columns. Rows of one batch are taken from
-// it directly, so that the part is copied whole only for scattered access.
+// frame, which ends with the source's columns. Rows that lie close together are
+// taken from their own batches, so the part is copied whole only for scattered access.
 func (p *Part) Fill(frame []arrow.Array, places []int, rows []int32) {
+	const spread = 4 // rows of a stretch for each that is wanted
 	if len(places) == 0 {
 		return
 	}
 	column := func(c int) arrow.Array { return p.whole[c]() }
 	if len(rows) > 0 {
-		if i := p.chunkOf(slices.Min(rows)); slices.Max(rows) < p.ends[i] {
-			column = p.chunks[i].Column
-			if i > 0 {
-				rows = slices.Clone(rows)
-				for r := range rows {
-					rows[r] -= p.ends[i-1]
-				}
+		if from, to := slices.Min(rows), slices.Max(rows)+1; to <= p.ChunkEnd(from) || int(to-from) <= spread*len(rows) {
+			column = func(c int) arrow.Array { return p.stretch(c, from, to) }
+			rows = slices.Clone(rows)
+			for r := range rows {
+				rows[r] -= from
 			}
 		}
 	}
@@ -140,4 +139,14 @@ func (p *Part) Fill(frame []arrow.Array, places []int, rows []int32) {
 			frame[place] = vec.Take(frame[place], rows)
 		}
 	}
+}
+
+// stretch returns rows [from, to) of a column, of which there is at least one.
+func (p *Part) stretch(column int, from, to int32) arrow.Array {
+	var pieces []arrow.Array
+	for i := p.chunkOf(from); from < to; i++ {
+		start, end := p.ends[i]-int32(p.chunks[i].NumRows()), min(p.ends[i], to)
+		pieces, from = append(pieces, vec.Slice(p.chunks[i].Column(column), int(from-start), int(end-start))), end
+	}
+	return vec.ConcatArrays(pieces[0].DataType(), pieces)
 }

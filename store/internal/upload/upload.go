@@ -13,8 +13,8 @@ import (
 	"github.com/silt/silt/internal/bucket"
 )
 
-// An object up to maxBuffered is sent in one request, which can be repeated.
-const maxBuffered = 16 << 20
+// An object up to maxBuffered is handed to the bucket whole. A larger one is streamed.
+const maxBuffered = 1 << 20
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
@@ -62,7 +62,7 @@ func (u *Upload) Write(p []byte) (int, error) {
 type largeReads struct{ io.Reader }
 
 func (r largeReads) WriteTo(w io.Writer) (int64, error) {
-	return io.CopyBuffer(struct{ io.Writer }{w}, r.Reader, make([]byte, 1<<20))
+	return io.CopyBuffer(struct{ io.Writer }{w}, r.Reader, make([]byte, 512<<10))
 }
 
 // Size returns the number of bytes written.
