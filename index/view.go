@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/silt/silt/index/internal/run"
-	"github.com/silt/silt/internal/keys"
 	"github.com/silt/silt/store"
 )
 
@@ -97,56 +95,6 @@ func (x *Index) view(files []*store.File, deleted map[int]*roaring.Bitmap) (v *V
 		v.runs = append(v.runs, r)
 	}
 	return v, nil
-}
-
-// Probe calls found, once each, for every row of a covered file that has one of
-// the keys and is live, and for some that are deleted.
-func (v *View) Probe(set *keys.Set, found func(key, file int32, row uint32)) error {
-	_, err := v.ProbeFew(set, math.MaxInt, found)
-	return err
-}
-
-// ProbeFew is Probe, but gives up soon after it has met more than limit entries.
-// It reports whether it got to the end.
-func (v *View) ProbeFew(set *keys.Set, limit int, found func(key, file int32, row uint32)) (done bool, err error) {
-	const firstStep = 8 // keys; the steps double, so repeats are noticed early
-	sorted := run.Sort(set.Hashes)
-	hits := make([]run.Hit, 0, len(sorted))
-	for _, r := range v.runs {
-		hits = hits[:0]
-		for left, step := sorted, firstStep; len(left) > 0; left, step = left[step:], 2*step {
-			step = min(step, len(left))
-			if hits, err = r.Find(set, left[:step], hits); err != nil {
-				return false, v.failed(r, err)
-			}
-			if len(hits) > limit {
-				return false, nil
-			}
-		}
-		limit -= len(hits)
-		for _, hit := range hits {
-			i := r.slotOf[hit.Addr>>slotShift]
-			if row, kept := r.slots[i].row(hit.Addr); kept == 1 && r.files[i] >= 0 {
-				found(int32(hit.Key), r.files[i], row)
-			}
-		}
-	}
-	return true, nil
-}
-
-// Count estimates how many live rows of covered files have the keys, and returns
-// how many entries, live or dead, a probe would look at. It reads only the index.
-func (v *View) Count(set *keys.Set) (live, entries int64, err error) {
-	sorted := run.Sort(set.Hashes)
-	for _, r := range v.runs {
-		n, err := r.Count(sorted)
-		if err != nil {
-			return 0, 0, v.failed(r, err)
-		}
-		live += int64(float64(n)*float64(v.live(r))/float64(max(r.Len(), 1)) + 0.5)
-		entries += n
-	}
-	return live, entries, nil
 }
 
 // Verify checks every byte of the runs against its checksum.

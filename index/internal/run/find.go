@@ -109,9 +109,9 @@ func (r *Run) walk(sorted []Item, visit func([]Item, []stretch)) error {
 				places[i] = r.bucket(item.Hash)
 			}
 			if r.bare && len(r.entries) >= windowSize {
-				for i, item := range items {
-					places[i].from = r.narrow(places[i], item.Hash)
-				}
+				r.narrow(items, places[:])
+			} else {
+				r.touch(places[:len(items)])
 			}
 			visit(items, places[:])
 		}
@@ -142,21 +142,44 @@ func (r *Run) checkBuckets(items []Item) error {
 // windowSize is the entries around a guess that narrow searches.
 const windowSize = 16 * fixedSize
 
-// narrow returns where in a bare run's bucket to start looking for a hash: as a
-// rule at its very place, and never past it. Hashes are spread evenly, so the
-// place is within a few entries of where interpolation puts it.
-func (r *Run) narrow(p stretch, hash uint64) int {
-	guess := p.from + int(uint64(p.to-p.from)/fixedSize*(hash<<r.width>>48)>>16)*fixedSize
-	start := min(max(guess-windowSize/2, 0), len(r.entries)-windowSize)
-	window := (*[windowSize]byte)(r.entries[start:])
-	if le.Uint64(window[:]) >= hash {
-		return p.from
+// narrow moves the start of each bucket of a bare run up to where to look for the
+// item's hash: as a rule its very place, and never past it. Hashes are spread evenly,
+// so the place is within a few entries of where interpolation puts it.
+func (r *Run) narrow(items []Item, places []stretch) {
+	var windows [group]stretch
+	for i, item := range items {
+		p := places[i]
+		guess := p.from + int(uint64(p.to-p.from)/fixedSize*(item.Hash<<r.width>>48)>>16)*fixedSize
+		start := min(max(guess-windowSize/2, 0), len(r.entries)-windowSize)
+		windows[i] = stretch{start, start + windowSize}
 	}
-	at := 8 * fixedSize * below(le.Uint64(window[8*fixedSize:]), hash)
-	at += 4 * fixedSize * below(le.Uint64(window[at+4*fixedSize:]), hash)
-	at += 2 * fixedSize * below(le.Uint64(window[at+2*fixedSize:]), hash)
-	at += fixedSize * below(le.Uint64(window[at+fixedSize:]), hash)
-	return start + at + fixedSize
+	r.touch(windows[:len(items)])
+	for i, item := range items {
+		window, hash := (*[windowSize]byte)(r.entries[windows[i].from:]), item.Hash
+		if le.Uint64(window[:]) >= hash {
+			continue
+		}
+		at := 8 * fixedSize * below(le.Uint64(window[8*fixedSize:]), hash)
+		at += 4 * fixedSize * below(le.Uint64(window[at+4*fixedSize:]), hash)
+		at += 2 * fixedSize * below(le.Uint64(window[at+2*fixedSize:]), hash)
+		at += fixedSize * below(le.Uint64(window[at+fixedSize:]), hash)
+		places[i].from = windows[i].from + at + fixedSize
+	}
+}
+
+// touch brings the start of each stretch into the cache, in a loop so short that
+// all its misses overlap. The result only keeps the reads from being compiled away.
+//
+//go:noinline
+func (r *Run) touch(places []stretch) (sum byte) {
+	const line = 64
+	for _, p := range places {
+		if p.from+2*line < len(r.entries) {
+			lines := (*[2*line + 1]byte)(r.entries[p.from:])
+			sum += lines[0] + lines[line] + lines[2*line]
+		}
+	}
+	return sum
 }
 
 func (r *Run) cursor(p stretch) Cursor { return Cursor{left: r.entries[p.from:p.to], bare: r.bare} }
