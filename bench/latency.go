@@ -27,47 +27,53 @@ func (r *race) latency(ctx context.Context) error {
 	for _, c := range []struct {
 		rate int
 		wait time.Duration
-	}{{50_000, 100 * time.Millisecond}, {10_000, 250 * time.Millisecond}, {50_000, 250 * time.Millisecond}, {200_000, 250 * time.Millisecond}, {50_000, time.Second}, {200_000, time.Second}} {
-		delays, err := r.delays(ctx, c.rate, c.wait)
+	}{
+		{50_000, 250 * time.Millisecond}, // first, while most compaction is due
+		{10_000, 250 * time.Millisecond}, {200_000, 250 * time.Millisecond}, {400_000, 250 * time.Millisecond},
+		{50_000, 100 * time.Millisecond}, {200_000, 100 * time.Millisecond}, {50_000, time.Second}, {400_000, time.Second},
+	} {
+		delays, compactions, err := r.delays(ctx, c.rate, c.wait)
 		if err != nil {
 			return err
 		}
 		name := fmt.Sprintf("%s events/s, max_wait %s", count(c.rate), c.wait)
 		r.lab.results.add("latency", name, "Median, ms", median(delays))
 		r.lab.results.add("latency", name, "99th percentile, ms", quantile(delays, 0.99))
+		r.lab.results.add("latency", name, "Compactions meanwhile", float64(compactions))
 	}
 	return check(ctx, deltaTable(filepath.Join(r.warehouse, tableName)), r.Digest())
 }
 
 // delays returns each burst's delay in milliseconds.
-func (r *race) delays(ctx context.Context, rate int, wait time.Duration) (delays []float64, err error) {
-	const tick, length = 10 * time.Millisecond, 15 * time.Second
+func (r *race) delays(ctx context.Context, rate int, wait time.Duration) (delays []float64, compactions int, err error) {
+	const tick, length = 10 * time.Millisecond, 20 * time.Second
 	daemon, err := r.daemon(ctx, r.topic, r.warehouse, settings{"batch": settings{"max_wait": wait.String()}})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	table, err := store.Open(ctx, bucket.NewDisk(filepath.Join(r.warehouse, tableName)))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	syscall.Sync()
 	if err := daemon.Start(); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	defer func() { err = errors.Join(err, daemon.Process.Signal(syscall.SIGTERM), daemon.Wait()) }()
 	if err := r.produce(ctx, 1000, r.Change); err != nil { // once these are in, the daemon is up
-		return nil, err
+		return nil, 0, err
 	}
 	if err := readable(ctx, table, r.ends); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
+	first := table.Snapshot().Version
 	bursts := make(chan burst, length/tick)
-	group, ctx := errgroup.WithContext(ctx)
+	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(bursts)
 		for start, n := time.Now(), time.Duration(0); n < length; n += tick {
 			time.Sleep(time.Until(start.Add(n)))
-			if err := r.produce(ctx, rate/int(time.Second/tick), r.Change); err != nil {
+			if err := r.produce(running, rate/int(time.Second/tick), r.Change); err != nil {
 				return err
 			}
 			bursts <- burst{start.Add(n), slices.Clone(r.ends)}
@@ -76,15 +82,23 @@ func (r *race) delays(ctx context.Context, rate int, wait time.Duration) (delays
 	})
 	group.Go(func() error {
 		for b := range bursts {
-			if err := readable(ctx, table, b.ends); err != nil {
+			if err := readable(running, table, b.ends); err != nil {
 				return err
 			}
 			delays = append(delays, float64(time.Since(b.due))/float64(time.Millisecond))
 		}
 		return nil
 	})
-	err = group.Wait()
-	return delays, err
+	if err := group.Wait(); err != nil {
+		return nil, 0, err
+	}
+	history, err := table.History(ctx, first, table.Snapshot().Version)
+	for _, entry := range history {
+		if entry.Operation == "OPTIMIZE" {
+			compactions++
+		}
+	}
+	return delays, compactions, err
 }
 
 // readable waits until the table's log has a version that reaches the offsets.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -52,12 +53,13 @@ func (t *table) markdown() string {
 
 // cell shows the median of samples, and their range if there are several.
 func cell(samples []float64) string {
-	show := func(q float64) string { return strconv.FormatFloat(significant(quantile(samples, q), 3), 'f', -1, 64) }
-	switch {
-	case len(samples) == 0:
+	if len(samples) == 0 {
 		return ""
-	case show(0) == show(1):
-		return show(0.5)
 	}
-	return fmt.Sprintf("%s (%s–%s)", show(0.5), show(0), show(1))
+	show := func(v float64) string { return strconv.FormatFloat(significant(v, 3), 'f', -1, 64) }
+	least, most := show(slices.Min(samples)), show(slices.Max(samples))
+	if least == most {
+		return least
+	}
+	return fmt.Sprintf("%s (%s–%s)", show(median(samples)), least, most)
 }

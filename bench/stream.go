@@ -148,49 +148,7 @@ func streamStandard(results string, encoding workload.Encoding) func(context.Con
 	}
 }
 
-// streamPeers gives silt, on all cores and on one, and the peers the same first changes.
-func streamPeers(ctx context.Context, l *lab) error {
-	r, err := l.newRace(ctx, "peers", standard(workload.JSON), 0)
-	if err != nil {
-		return err
-	}
-	defer r.close(ctx)
-	if err := r.extend(ctx, r.Rows/5); err != nil {
-		return err
-	}
-	_, ours, err := r.heat(ctx, trial{})
-	if err != nil {
-		return err
-	}
-	add := func(name string, seconds float64) {
-		l.results.add("peers", name, "K events/s", float64(r.events)/seconds/1000)
-		l.results.add("peers", name, "silt is faster by", seconds/ours.wall.Seconds())
-	}
-	l.results.add("peers", "silt", "K events/s", r.rate(ours))
-	_, one, err := r.heat(ctx, trial{oneCore: true})
-	if err != nil {
-		return err
-	}
-	add("silt on one core", one.wall.Seconds())
-
-	base, remove := r.scratch()
-	defer remove()
-	first := workload.New(r.Spec)
-	if err := writeParquet(base, first, r.Rows, parquetRows, first.Snapshot); err != nil {
-		return err
-	}
-	for _, peer := range peers() {
-		t := task{Kind: "stream", Peer: peer, Base: base, Key: r.KeyNames(), Broker: r.broker, Topic: r.topic.name, From: r.from, To: r.ends}
-		seconds, err := r.runPeer(ctx, t, r.Digest())
-		if err != nil {
-			return fmt.Errorf("%s: %w", peer, err)
-		}
-		add(peer, seconds[0])
-	}
-	return nil
-}
-
-// streamLatency measures allocations and then delays, on a table that is due for compaction.
+// streamLatency measures delays on a table that a backlog has left due for compaction.
 func streamLatency(ctx context.Context, l *lab) error {
 	r, err := l.newRace(ctx, "latency", standard(workload.Avro), 0)
 	if err != nil {
@@ -200,15 +158,16 @@ func streamLatency(ctx context.Context, l *lab) error {
 	if err := r.extend(ctx, r.Rows/2); err != nil {
 		return err
 	}
-	if err := r.allocations(ctx); err != nil {
-		return err
-	}
 	return r.latency(ctx)
 }
 
 // allocations runs the daemon in this process, where the runtime can be asked.
 func (r *race) allocations(ctx context.Context) error {
-	path, err := r.configure(r.topic, r.warehouse, nil)
+	warehouse, err := r.copy(ctx)
+	if err != nil {
+		return err
+	}
+	path, err := r.configure(r.topic, warehouse, nil)
 	if err != nil {
 		return err
 	}
@@ -222,8 +181,7 @@ func (r *race) allocations(ctx context.Context) error {
 		return err
 	}
 	runtime.ReadMemStats(&after)
-	r.lab.results.add("allocations", r.label, "Allocations per event", float64(after.Mallocs-before.Mallocs)/float64(r.events))
-	r.lab.results.add("allocations", r.label, "Bytes per event", float64(after.TotalAlloc-before.TotalAlloc)/float64(r.events))
+	r.lab.results.add(r.results, "Steady state: "+r.label, "Allocations per event", float64(after.Mallocs-before.Mallocs)/float64(r.events))
 	return nil
 }
 
@@ -231,7 +189,9 @@ func (r *race) allocations(ctx context.Context) error {
 func streamVariants(ctx context.Context, l *lab) error {
 	rows := *rowsFlag
 	for _, spec := range []workload.Spec{
-		{Rows: rows / 2, Key: workload.Integer, Encoding: workload.Avro, Skewed: true},
+		{Rows: rows / 5, Key: workload.Integer, Encoding: workload.Avro},
+		{Rows: rows / 5, Key: workload.Integer, Encoding: workload.Avro, Skewed: true},
+		{Rows: rows / 5, Key: workload.Integer, Encoding: workload.JSON, Skewed: true},
 		{Rows: rows / 5, Key: workload.UUID, Encoding: workload.Avro},
 		{Rows: rows / 5, Key: workload.Composite, Encoding: workload.Avro},
 		{Rows: rows / 10, Key: workload.Integer, Encoding: workload.JSONSchema},
@@ -241,7 +201,9 @@ func streamVariants(ctx context.Context, l *lab) error {
 		if err != nil {
 			return err
 		}
-		_, err = r.steady(ctx, 1)
+		if _, err = r.steady(ctx, *runsFlag); err == nil {
+			err = r.allocations(ctx)
+		}
 		if r.close(ctx); err != nil {
 			return err
 		}

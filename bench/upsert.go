@@ -25,7 +25,7 @@ func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 // upsertPeers gives silt and the peers the same upserts into freshly loaded tables.
 func upsertPeers(ctx context.Context, l *lab) error {
-	for _, rows := range []int{*rowsFlag / 10, *rowsFlag} {
+	for _, rows := range []int{*rowsFlag / 100, *rowsFlag / 10, *rowsFlag} {
 		spec := workload.Spec{Rows: rows, Key: workload.Integer}
 		if err := errors.Join(l.upsertSilt(ctx, spec), l.upsertOthers(ctx, spec)); err != nil {
 			return err

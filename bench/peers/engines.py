@@ -15,6 +15,9 @@ class Engine(Protocol):
     def upsert(self, rows: pa.Table, deleted: pa.Table | None) -> None:
         """Replaces or adds rows, and removes the keys in deleted."""
 
+    def tidy(self) -> None:
+        """Does the upkeep that the engine's manual asks for after many small writes."""
+
     def export(self) -> str:
         """Returns a DuckDB table expression for the rows."""
 
@@ -55,6 +58,9 @@ class Deltalake:
         merge = merge.when_matched_delete("s.gone").when_matched_update_all(except_cols=["gone"])
         merge.when_not_matched_insert_all("not s.gone", except_cols=["gone"]).execute()
 
+    def tidy(self) -> None:
+        self.table.optimize.compact()
+
     def export(self) -> str:
         return f"delta_scan('{self.folder}')"
 
@@ -74,6 +80,10 @@ class Lance:
         )
         if deleted is not None and len(deleted):
             self.table.merge_insert(self.key).when_matched_delete().execute(deleted)
+
+    def tidy(self) -> None:
+        self.table.optimize.compact_files()
+        self.table.optimize.optimize_indices()
 
     def export(self) -> str:
         return write_parquet(self.table.scanner().to_reader(), self.folder.with_suffix(".parquet"))
@@ -99,14 +109,18 @@ class DuckDB:
         self.db.execute(f"alter table t add primary key ({', '.join(key)}); checkpoint")
 
     def upsert(self, rows: pa.Table, deleted: pa.Table | None) -> None:
-        changes = ", ".join(f"{name} = excluded.{name}" for name in rows.column_names if name not in self.key)
-        self.db.register("upserts", rows)
+        # ON CONFLICT DO UPDATE takes about ten times as long, as it sets off a checkpoint at each commit.
         self.db.begin()
-        self.db.execute(f"insert into t from upserts on conflict do update set {changes}")
-        if deleted is not None:
-            self.db.register("s", deleted)
-            self.db.execute(f"delete from t using s where {equal_keys(self.key)}")
+        for keys in (rows, deleted):
+            if keys is not None:
+                self.db.register("s", keys)
+                self.db.execute(f"delete from t using s where {equal_keys(self.key)}")
+        self.db.register("s", rows)
+        self.db.execute("insert into t from s")
         self.db.commit()
+
+    def tidy(self) -> None:
+        self.db.execute("checkpoint")
 
     def export(self) -> str:
         return write_parquet(self.db.execute("from t").to_arrow_reader(), self.folder.with_suffix(".parquet"))

@@ -13,6 +13,7 @@ from engines import ENGINES, equal_keys
 import consumer
 
 Json = dict[str, Any]
+TIDY_EVERY = 10  # batches
 
 
 def stream(task: Json, base: Path, folder: Path) -> tuple[list[float], str]:
@@ -30,8 +31,10 @@ def stream(task: Json, base: Path, folder: Path) -> tuple[list[float], str]:
         return [spark_delta.stream(spark, base, folder, task["Key"], kafka)], f"delta_scan('{folder}')"
     engine, schema = ENGINES[task["Peer"]](base, folder, task["Key"]), ds.dataset(base).schema
     started = time.perf_counter()
-    for batch in consumer.values(task["Broker"], task["Topic"], task["From"], task["To"]):
+    for n, batch in enumerate(consumer.values(task["Broker"], task["Topic"], task["From"], task["To"]), 1):
         engine.upsert(*consumer.fold(batch, schema, task["Key"]))
+        if n % TIDY_EVERY == 0:
+            engine.tidy()
     return [time.perf_counter() - started], engine.export()
 
 
