@@ -30,7 +30,6 @@ func Example() {
 		return merge.Batches(schema, batch)
 	}
 
-	// merge.Open opens a table that exists.
 	table, err := merge.Create(ctx, dir, schema, "sku")
 	check(err)
 	_, err = table.Merge(ctx, merge.Upsert([]string{"sku"}, ""), rows(`[{"sku": "nut", "units": 5}, {"sku": "bolt", "units": 2}]`))
@@ -53,9 +52,17 @@ func Example() {
 	fmt.Println(merge.SQLState(err), err)
 	check(table.Close(ctx))
 
+	table, err = merge.Open(ctx, dir)
+	check(err)
+	plan, err := table.Explain(ctx, merge.Upsert([]string{"sku"}, ""), rows(`[{"sku": "nut", "units": 0}]`))
+	check(err)
+	fmt.Println("probes", plan.Indexes())
+	check(table.Close(ctx))
+
 	// Output:
 	// 1 inserted, 1 updated, 1 deleted
 	// 23505 duplicate key violates the primary key (sku): (sku)=("cog") is given to more than one row
+	// probes [primary]
 }
 
 func check(err error) {

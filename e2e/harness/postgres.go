@@ -37,23 +37,12 @@ type Database struct {
 	t      testing.TB
 }
 
-// NewDatabase creates an empty database on the shared server.
-func NewDatabase(t testing.TB) *Database {
-	t.Helper()
-	return newDatabase(t, Postgres(t))
-}
-
 // NewSource creates an empty database on a server of its own, for Debezium to
 // follow. On a shared one, a new connector would wait for all others' snapshots.
 func NewSource(t testing.TB) *Database {
 	t.Helper()
 	pg, err := group.Postgres(t.Context())
 	Check(t, err)
-	return newDatabase(t, pg)
-}
-
-func newDatabase(t testing.TB, pg *servers.Postgres) *Database {
-	t.Helper()
 	name := Name(t)
 	Check(t, pg.Exec(t.Context(), "postgres", "create database "+name))
 	conn, err := pgx.Connect(t.Context(), pg.URL(name))

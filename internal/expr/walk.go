@@ -50,9 +50,6 @@ func Columns(exprs ...Expr) []Column {
 // Conjuncts splits e at its ANDs. A nil e has none.
 func Conjuncts(e Expr) []Expr { return split(nil, And, e) }
 
-// Disjuncts splits e at its ORs. A nil e has none.
-func Disjuncts(e Expr) []Expr { return split(nil, Or, e) }
-
 func split(parts []Expr, op Op, e Expr) []Expr {
 	if b, ok := e.(Binary); ok && b.Op == op {
 		return split(split(parts, op, b.Left), op, b.Right)

@@ -3,7 +3,6 @@ package vec
 import (
 	"bytes"
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -44,29 +43,6 @@ func Comparer(a, b arrow.Array) func(i, j int) int {
 		return func(i, j int) int { return bytes.Compare(a.Value(i), b.Value(j)) }
 	}
 	return nil
-}
-
-// MinMax returns the rows of arr's least and greatest values, in Comparer's
-// order, or -1 for both if it has none or they have no order.
-func MinMax(arr arrow.Array) (least, greatest int) {
-	if a, ok := arr.(*array.Int64); ok && a.Len() > 0 && a.NullN() == 0 {
-		v := a.Values()
-		return slices.Index(v, slices.Min(v)), slices.Index(v, slices.Max(v))
-	}
-	least, greatest = -1, -1
-	compare := Comparer(arr, arr)
-	for row := 0; compare != nil && row < arr.Len(); row++ {
-		switch {
-		case arr.IsNull(row):
-		case least < 0:
-			least, greatest = row, row
-		case compare(row, greatest) > 0:
-			greatest = row
-		case compare(row, least) < 0:
-			least = row
-		}
-	}
-	return least, greatest
 }
 
 func bit(b bool) int {

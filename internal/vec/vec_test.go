@@ -3,6 +3,7 @@ package vec
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -126,8 +127,8 @@ func TestWider(t *testing.T) {
 
 func TestNaNIsGreatest(t *testing.T) {
 	arr := FromValues(f64, []float64{1, math.NaN(), math.Inf(-1), math.Inf(1), 1e15})
-	if least, greatest := MinMax(arr); least != 2 || greatest != 1 {
-		t.Errorf("MinMax = %d, %d", least, greatest)
+	if got := slices.SortedFunc(slices.Values([]int{0, 1, 2, 3, 4}), Comparer(arr, arr)); !slices.Equal(got, []int{2, 0, 4, 3, 1}) {
+		t.Errorf("the rows sort as %v", got)
 	}
 	if got, want := show(arr), "1, NaN, -Infinity, Infinity, 1e+15"; got != want {
 		t.Errorf("got %s, want %s", got, want)

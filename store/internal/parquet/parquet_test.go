@@ -143,7 +143,7 @@ func TestOurFilesReadBackHereAndInArrow(t *testing.T) {
 		check(t, err)
 		for _, s := range stats {
 			column := rec.Column(types.Find(rec.Schema(), s.Path[0]))
-			if low, high := vec.MinMax(column); s.Nulls != int64(column.NullN()) || (low < 0) != (s.Bounds == nil) ||
+			if low, high := minMax(column); s.Nulls != int64(column.NullN()) || (low < 0) != (s.Bounds == nil) ||
 				low >= 0 && (vec.Comparer(column, s.Bounds)(low, 0) != 0 || vec.Comparer(column, s.Bounds)(high, 1) != 0) {
 				t.Errorf("the statistics %+v are not those of rows %d and %d, with %d nulls", s, low, high, column.NullN())
 			}
@@ -265,4 +265,23 @@ func FuzzRead(f *testing.F) {
 	f.Add(ours)
 	f.Add(encodeWithArrow(f, rec, pqarrow.DefaultWriterProps()))
 	f.Fuzz(func(t *testing.T, data []byte) { _ = scanError(t, data, columnsOf(rec.Schema())) })
+}
+
+// minMax returns the rows of arr's least and greatest values, in Comparer's
+// order, or -1 for both if it has none or they have no order.
+func minMax(arr arrow.Array) (least, greatest int) {
+	least, greatest = -1, -1
+	compare := vec.Comparer(arr, arr)
+	for row := 0; compare != nil && row < arr.Len(); row++ {
+		switch {
+		case arr.IsNull(row):
+		case least < 0:
+			least, greatest = row, row
+		case compare(row, greatest) > 0:
+			greatest = row
+		case compare(row, least) < 0:
+			least = row
+		}
+	}
+	return least, greatest
 }
