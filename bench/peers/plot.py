@@ -34,7 +34,7 @@ def freshness(axes: Axes, table: Table) -> None:
         lines.setdefault(setting, []).append((amount(rate), median(row["Samples"]["99th percentile, ms"])))
     for setting, points in lines.items():
         axes.plot(*zip(*sorted(points), strict=True), marker="o", label=setting)
-    axes.set(xlabel="Events per second", ylabel="Produce to readable, 99th percentile, ms", ylim=(0, None))
+    axes.set(yscale="log", xlabel="Events per second", ylabel="Produce to readable, 99th percentile, ms")
 
 
 def main() -> None:
