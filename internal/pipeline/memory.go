@@ -33,8 +33,12 @@ func Memory(cfg *config.Config) int64 {
 	return int64(min(machine/2, 4<<30))
 }
 
-// LimitHeap has Go's garbage collector keep the process within its budget,
-// unless GOMEMLIMIT already does. It returns a function that undoes that.
+// gcPercent is how far the heap may grow past what is live. Nearly all of it is
+// columns with no pointers, so a collection is cheap, and Go's 100 would only cost memory.
+const gcPercent = 65
+
+// LimitHeap has Go's garbage collector keep the process small and within its budget,
+// unless GOMEMLIMIT or GOGC says otherwise. It returns a function that undoes that.
 func LimitHeap(cfg *config.Config) (restore func()) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return func() {}
@@ -42,6 +46,12 @@ func LimitHeap(cfg *config.Config) (restore func()) {
 	// The program's own text is resident too, and the runtime does not count it.
 	const text = 32 << 20
 	memory := Memory(cfg)
-	old := debug.SetMemoryLimit(max(memory-text, memory/4*3))
-	return func() { debug.SetMemoryLimit(old) }
+	limit, percent := debug.SetMemoryLimit(max(memory-text, memory/4*3)), debug.SetGCPercent(gcPercent)
+	if os.Getenv("GOGC") != "" {
+		debug.SetGCPercent(percent)
+	}
+	return func() {
+		debug.SetMemoryLimit(limit)
+		debug.SetGCPercent(percent)
+	}
 }
