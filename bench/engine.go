@@ -25,7 +25,7 @@ import (
 // An engine is silt's merge engine and upkeep on one table, with no Kafka before them.
 type engine struct {
 	*workload.Source
-	dir    string
+	folder *bucket.Counter
 	table  *txn.Table
 	keeper *upkeep.Keeper
 }
@@ -36,11 +36,12 @@ var engineUpkeep = upkeep.Options{Config: config.Upkeep{CPUShare: 1, DeadShare: 
 
 // newEngine makes a table of the workload's snapshot.
 func newEngine(ctx context.Context, dir string, spec workload.Spec) (*engine, error) {
-	table, err := txn.Open(ctx, bucket.NewDisk(dir), txn.Options{})
+	folder := bucket.Counting(bucket.NewDisk(dir))
+	table, err := txn.Open(ctx, folder, txn.Options{})
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{Source: workload.New(spec), dir: dir, table: table, keeper: upkeep.New(table, engineUpkeep)}
+	e := &engine{Source: workload.New(spec), folder: folder, table: table, keeper: upkeep.New(table, engineUpkeep)}
 	_, err = table.Update(ctx, func(tx *txn.Tx) error {
 		m := store.Metadata{Schema: e.Schema(), Properties: map[string]string{store.DeletionVectorsProperty: "true"}}
 		return tx.SetMetadata(ctx, txn.WithKey(m, e.KeyNames()))

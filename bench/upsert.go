@@ -107,6 +107,7 @@ func (l *lab) scale(ctx context.Context, warehouse string, spec workload.Spec) e
 	syscall.Sync()
 	var commits []float64
 	var total time.Duration
+	before := e.folder.Counts()
 	for range upserts {
 		commit, after, err := e.upsert(ctx, e.Batch(upsertRows, e.Update))
 		if err != nil {
@@ -116,6 +117,7 @@ func (l *lab) scale(ctx context.Context, warehouse string, spec workload.Spec) e
 	}
 	add("Upsert of 10K rows, median, ms", median(commits))
 	add("Upsert of 10K rows, mean with upkeep, ms", milliseconds(total)/upserts)
+	add("Written for each, with upkeep, KiB", float64(e.folder.Counts().Sub(before).BytesWritten)/1024/upserts)
 	add("Index at its largest, bytes a key", float64(largest)/float64(spec.Rows))
 	if err := e.table.Close(ctx); err != nil {
 		return err
@@ -141,21 +143,24 @@ func (l *lab) restarts(ctx context.Context, warehouse string, source *workload.S
 	dir := filepath.Join(warehouse, tableName)
 	for _, c := range []struct {
 		name    string
+		runs    int
 		prepare func(string) error
 	}{
-		{"warm cache", func(string) error { return nil }},
-		{"cold cache", evict},
-		{"index deleted", func(dir string) error { return os.RemoveAll(filepath.Join(dir, "_silt", "index")) }},
+		{"warm cache", *runsFlag, func(string) error { return nil }},
+		{"cold cache", *runsFlag, evict},
+		{"index deleted", 1, func(dir string) error { return os.RemoveAll(filepath.Join(dir, "_silt", "index")) }},
 	} {
-		syscall.Sync()
-		if err := errors.Join(t.produce(ctx, 1000, t.Change), c.prepare(dir)); err != nil {
-			return err
+		for range c.runs {
+			syscall.Sync()
+			if err := errors.Join(t.produce(ctx, 1000, t.Change), c.prepare(dir)); err != nil {
+				return err
+			}
+			took, err := l.firstCommit(ctx, t, warehouse)
+			if err != nil {
+				return err
+			}
+			add("Start to first commit, "+c.name+", ms", milliseconds(took))
 		}
-		took, err := l.firstCommit(ctx, t, warehouse)
-		if err != nil {
-			return err
-		}
-		add("Start to first commit, "+c.name+", ms", milliseconds(took))
 	}
 	return check(ctx, deltaTable(dir), t.Digest())
 }
