@@ -2,6 +2,7 @@ package index
 
 import (
 	"context"
+	"path"
 	"slices"
 
 	"github.com/silt/silt/internal/bucket"
@@ -10,22 +11,24 @@ import (
 
 // load restores the newest manifest that can be read. Nobody else has x yet.
 func (x *Index) load(ctx context.Context) error {
-	names, err := x.files.list(ctx)
-	if err != nil {
-		return err
-	}
-	for _, name := range slices.Backward(names) {
-		if !isManifestName(name) {
-			continue
+	var manifests []bucket.Object
+	for object, err := range x.files.bucket.List(ctx, x.files.folder, "") {
+		if err != nil {
+			return err
 		}
-		m, err := readManifest(ctx, x.files.bucket, x.files.folder+name)
+		if isManifestName(path.Base(object.Name)) {
+			manifests = append(manifests, object)
+		}
+	}
+	for _, object := range slices.Backward(manifests) {
+		m, err := readManifest(ctx, x.files.bucket, object)
 		if err == nil {
 			return x.restore(ctx, m)
 		}
 		if isOutage(ctx, err) {
 			return err
 		}
-		x.log.Warn("passing over an index manifest", "manifest", x.files.folder+name, "cause", err)
+		x.log.Warn("passing over an index manifest", "manifest", object.Name, "cause", err)
 	}
 	x.files.sweepCache(nil)
 	return nil
@@ -33,8 +36,8 @@ func (x *Index) load(ctx context.Context) error {
 
 func isOutage(ctx context.Context, err error) bool { return ctx.Err() != nil || fault.IsTransient(err) }
 
-func readManifest(ctx context.Context, b bucket.Bucket, name string) (*manifest, error) {
-	data, err := bucket.Read(ctx, b, name)
+func readManifest(ctx context.Context, b bucket.Bucket, o bucket.Object) (*manifest, error) {
+	data, err := bucket.ReadUpTo(ctx, b, o.Name, 0, o.Size)
 	if err != nil {
 		return nil, err
 	}

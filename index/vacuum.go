@@ -15,20 +15,20 @@ import (
 // Deleting a file that a writer still has in hand costs it only a new upload.
 func Garbage(ctx context.Context, table bucket.Bucket, tableID string, indexes [][]string, cutoff time.Time) ([]bucket.Object, error) {
 	var objects []bucket.Object
-	newest := map[string]string{} // manifest by folder
+	newest := map[string]bucket.Object{} // manifest by folder
 	for object, err := range table.List(ctx, folder, "") {
 		if err != nil {
 			return nil, err
 		}
 		if dir, name := path.Split(object.Name); isManifestName(name) {
-			newest[dir] = object.Name
+			newest[dir] = object
 		}
 		objects = append(objects, object)
 	}
 	used := map[string]bool{}
 	for _, columns := range indexes {
 		dir := folderOf(fingerprint(tableID, columns))
-		if newest[dir] == "" {
+		if newest[dir].Name == "" {
 			continue
 		}
 		m, err := readManifest(ctx, table, newest[dir])
@@ -36,7 +36,7 @@ func Garbage(ctx context.Context, table bucket.Bucket, tableID string, indexes [
 		case errors.Is(err, bucket.ErrNotFound): // a save is under way: leave this index for next time
 			objects = slices.DeleteFunc(objects, func(o bucket.Object) bool { return path.Dir(o.Name)+"/" == dir })
 		case err == nil:
-			used[newest[dir]] = true
+			used[newest[dir].Name] = true
 			for _, r := range m.Runs {
 				used[dir+r.Name] = true
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -32,12 +31,11 @@ func (t *Table) readSeal(ctx context.Context, v Version) (seal, error) {
 	if v < 0 {
 		return 0, bucket.ErrNotFound
 	}
-	r, err := t.bucket.ReadRange(ctx, logdir.Commit(int64(v)), 0, sealBytes)
+	data, err := bucket.ReadUpTo(ctx, t.bucket, logdir.Commit(int64(v)), 0, sealBytes)
 	if err != nil {
 		return 0, err
 	}
-	data, err := io.ReadAll(r)
-	return sealOf(data), errors.Join(err, r.Close())
+	return sealOf(data), nil
 }
 
 func (t *Table) readCommit(ctx context.Context, v Version) (*change, error) {

@@ -234,12 +234,8 @@ func (t *Table) readStoredVector(ctx context.Context, path string, d *action.Del
 	if d.Offset != nil {
 		offset = int64(*d.Offset)
 	}
-	r, err := b.ReadRange(ctx, name, offset, max(int64(d.SizeInBytes), 0)+dv.Framing)
+	record, err := bucket.ReadUpTo(ctx, b, name, offset, max(int64(d.SizeInBytes), 0)+dv.Framing)
 	if err != nil {
-		return nil, err
-	}
-	record, err := io.ReadAll(r)
-	if err = errors.Join(err, r.Close()); err != nil {
 		return nil, err
 	}
 	rows, err := dv.DecodeRecord(d, record)

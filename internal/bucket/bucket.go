@@ -2,6 +2,7 @@
 package bucket
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -38,6 +39,18 @@ type Object struct {
 	Name     string
 	Size     int64
 	Modified time.Time
+}
+
+// ReadUpTo returns n bytes of an object from off on, or as many as it has.
+func ReadUpTo(ctx context.Context, b Bucket, name string, off, n int64) ([]byte, error) {
+	const trusted = 64 << 20 // n may come from a damaged file
+	r, err := b.ReadRange(ctx, name, off, n)
+	if err != nil {
+		return nil, err
+	}
+	data := bytes.NewBuffer(make([]byte, 0, min(n, trusted)+bytes.MinRead))
+	_, err = data.ReadFrom(r)
+	return data.Bytes(), errors.Join(err, r.Close())
 }
 
 // Read returns the whole of an object.

@@ -2,9 +2,7 @@ package sql
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -69,12 +67,8 @@ func (t *table) stillThere(ctx context.Context) bool {
 }
 
 func (t *table) readEntry(ctx context.Context) string {
-	r, err := t.Bucket().ReadRange(ctx, fmt.Sprintf("%s%020d.json", logFolder, t.seen), 0, 1024)
+	start, err := bucket.ReadUpTo(ctx, t.Bucket(), fmt.Sprintf("%s%020d.json", logFolder, t.seen), 0, 1024)
 	if err != nil {
-		return ""
-	}
-	start, err := io.ReadAll(r)
-	if errors.Join(err, r.Close()) != nil {
 		return ""
 	}
 	return string(start)
