@@ -29,8 +29,8 @@ func (r *race) latency(ctx context.Context) error {
 		wait time.Duration
 	}{
 		{50_000, 250 * time.Millisecond}, // first, while most compaction is due
-		{10_000, 250 * time.Millisecond}, {200_000, 250 * time.Millisecond}, {100_000, 250 * time.Millisecond},
-		{50_000, 100 * time.Millisecond}, {200_000, 100 * time.Millisecond}, {50_000, time.Second}, {200_000, time.Second}, {400_000, time.Second},
+		{10_000, 250 * time.Millisecond}, {200_000, 250 * time.Millisecond}, {400_000, 250 * time.Millisecond},
+		{50_000, 100 * time.Millisecond}, {200_000, 100 * time.Millisecond}, {50_000, time.Second}, {400_000, time.Second},
 	} {
 		delays, compactions, err := r.delays(ctx, c.rate, c.wait)
 		if err != nil {
