@@ -32,8 +32,6 @@ func TestPgbench(t *testing.T) {
 	if out, err := db.Server.Client(t.Context(), db.Name, "pgbench", "--initialize", "--quiet").CombinedOutput(); err != nil {
 		t.Fatalf("pgbench: %v\n%s", err, out)
 	}
-	// Connect takes about a minute of CPU to write 100,000 rows as JSON.
-	db.Exec("delete from pgbench_accounts where aid <= 85000")
 	harness.Binary(t)
 	harness.Connect(t)
 	stopTraffic := db.Pgbench("--client=2", "--rate=50", "--builtin=tpcb-like", "--file=testdata/churn.sql")
