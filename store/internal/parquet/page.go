@@ -9,12 +9,6 @@ import (
 	"slices"
 
 	"github.com/parquet-go/bitpack/unsafecast"
-	"github.com/parquet-go/parquet-go/compress"
-	"github.com/parquet-go/parquet-go/compress/brotli"
-	"github.com/parquet-go/parquet-go/compress/gzip"
-	"github.com/parquet-go/parquet-go/compress/lz4"
-	"github.com/parquet-go/parquet-go/compress/snappy"
-	"github.com/parquet-go/parquet-go/compress/zstd"
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/format"
 )
@@ -28,11 +22,6 @@ const (
 // unpackPadding is the spare capacity that lets the bit unpackers read in place.
 const unpackPadding = 64
 
-var codecs = map[format.CompressionCodec]compress.Codec{
-	format.Snappy: &snappy.Codec{}, format.Gzip: &gzip.Codec{}, format.Zstd: &zstd.Codec{},
-	format.Brotli: &brotli.Codec{}, format.Lz4Raw: &lz4.Codec{},
-}
-
 // A page is a decoded data page.
 type page struct {
 	vector
@@ -43,18 +32,15 @@ type page struct {
 	plain   []byte  // scratch for decompression
 }
 
-func (p *page) decompress(codec format.CompressionCodec, body []byte, size int32) (_ []byte, err error) {
+func (p *page) decompress(codec format.CompressionCodec, body []byte, size int32) ([]byte, error) {
 	if codec == format.Uncompressed || size == 0 {
 		return body[:min(len(body), int(size))], nil
 	}
-	if codecs[codec] == nil {
-		return nil, fmt.Errorf("compression %s is not supported", codec)
-	}
-	if claimed, _ := binary.Uvarint(body); size > maxPageBytes || codec == format.Snappy && claimed != uint64(size) {
+	if size < 0 || size > maxPageBytes {
 		return nil, fmt.Errorf("a page claims %d bytes", size)
 	}
-	p.plain, err = codecs[codec].Decode(slices.Grow(p.plain[:0], int(size)+unpackPadding), body)
-	return p.plain, err
+	p.plain = slices.Grow(p.plain[:0], int(size)+unpackPadding)[:size]
+	return p.plain, expand(codec, p.plain, body)
 }
 
 func (p *page) decode(leaf *node, codec format.CompressionCodec, h *format.PageHeader, body []byte) (err error) {
