@@ -56,8 +56,8 @@ func (tx *Tx) Probe(ctx context.Context, columns []string, k *keys.Set) (Hits, e
 	if !tx.usesIndex(columns) {
 		return tx.probeByScan(ctx, columns, k)
 	}
-	if hits, ok := tx.estimated.LoadAndDelete(tx.question(columns, k)); ok {
-		return hits.(Hits), nil
+	if hits, ok := tx.takeEstimated(columns, k); ok {
+		return hits, nil
 	}
 	for try := 0; ; try++ {
 		view, err := tx.covered(ctx, columns)
@@ -230,23 +230,23 @@ func (tx *Tx) count(ctx context.Context, view *index.View, columns []string, k *
 	if hits, err = tx.live(ctx, hits); err != nil {
 		return 0, 0, err
 	}
-	tx.estimated.Range(func(old, _ any) bool { // one answer for each index
-		if old.(question).index == indexID(tx.snapshot, columns) {
-			tx.estimated.Delete(old)
-		}
-		return true
-	})
-	tx.estimated.Store(tx.question(columns, k), hits)
+	tx.estimated.Store(indexID(tx.snapshot, columns), &answer{k, k.Len(), hits})
 	return int64(len(hits.Addrs)), entries, nil
 }
 
-// A question is a probe. A Set only grows, so its length tells its states apart.
-type question struct {
-	index string
-	keys  *keys.Set
-	len   int
+// An answer is the hits of some keys. A Set only grows, so its length tells its states apart.
+type answer struct {
+	keys *keys.Set
+	len  int
+	hits Hits
 }
 
-func (tx *Tx) question(columns []string, k *keys.Set) question {
-	return question{indexID(tx.snapshot, columns), k, k.Len()}
+// takeEstimated returns the hits that count kept for these keys, to one caller only.
+func (tx *Tx) takeEstimated(columns []string, k *keys.Set) (Hits, bool) {
+	id := indexID(tx.snapshot, columns)
+	kept, _ := tx.estimated.Load(id)
+	if a, ok := kept.(*answer); ok && a.keys == k && a.len == k.Len() && tx.estimated.CompareAndDelete(id, a) {
+		return a.hits, true
+	}
+	return Hits{}, false
 }

@@ -27,7 +27,7 @@ type Tx struct {
 	files     []*store.File
 	readOnly  bool
 	unindexed bool // an old version, which the indexes have moved on from
-	// estimated holds the Hits that Estimate came by, under their question, for one Probe.
+	// estimated holds the last *answer that Estimate came by for each index, for one Probe.
 	estimated sync.Map
 
 	removed    map[int][]uint32 // rows, by file
