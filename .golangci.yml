@@ -13,35 +13,35 @@ linters:
         bucket:
           files: ["**/internal/bucket/**", "!$test"]
           deny:
-            - &store {pkg: github.com/silt/silt/store, desc: it lies above this package}
-            - &index {pkg: github.com/silt/silt/index, desc: it lies above this package}
+            - &store {pkg: github.com/silt/silt/internal/store, desc: it lies above this package}
+            - &index {pkg: github.com/silt/silt/internal/index, desc: it lies above this package}
             - &txn {pkg: github.com/silt/silt/internal/txn, desc: it lies above this package}
-            - &merge {pkg: github.com/silt/silt/merge, desc: it lies above this package}
+            - &merge {pkg: github.com/silt/silt/internal/merge, desc: it lies above this package}
             - &sql {pkg: github.com/silt/silt/internal/sql, desc: it lies above this package}
         store:
-          files: ["${config-path}/store/**", "!$test"]
+          files: ["${config-path}/internal/store/**", "!$test"]
           deny: [*index, *txn, *merge, *sql]
         index:
-          files: ["${config-path}/index/**", "!$test"]
+          files: ["${config-path}/internal/index/**", "!$test"]
           deny: [*txn, *merge, *sql]
         txn:
           files: ["**/internal/txn/**", "!$test"]
           deny: [*merge, *sql]
         merge:
-          files: ["${config-path}/merge/**", "!$test"]
+          files: ["${config-path}/internal/merge/**", "!$test"]
           deny: [*sql]
         consumer:
-          files: ["${config-path}/consumer/**", "!$test"]
+          files: ["${config-path}/internal/consumer/**", "!$test"]
           deny:
             - &decode {pkg: github.com/silt/silt/internal/decode, desc: only the pipeline joins the stages}
-            - &batcher {pkg: github.com/silt/silt/batcher, desc: only the pipeline joins the stages}
+            - &batcher {pkg: github.com/silt/silt/internal/batcher, desc: only the pipeline joins the stages}
         decode:
           files: ["**/internal/decode/**", "!$test"]
           deny:
-            - &consumer {pkg: github.com/silt/silt/consumer, desc: only the pipeline joins the stages}
+            - &consumer {pkg: github.com/silt/silt/internal/consumer, desc: only the pipeline joins the stages}
             - *batcher
         batcher:
-          files: ["${config-path}/batcher/**", "!$test"]
+          files: ["${config-path}/internal/batcher/**", "!$test"]
           deny: [*consumer, *decode]
         cloud-libraries:
           files: ["!**/internal/bucket/cloud/**", "!$test"]

@@ -13,13 +13,13 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
-	"github.com/silt/silt/bench/workload"
+	"github.com/silt/silt/bench/internal/workload"
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/merge"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/upkeep"
-	"github.com/silt/silt/merge"
-	"github.com/silt/silt/store"
 )
 
 // An engine is silt's merge engine and upkeep on one table, with no Kafka before them.

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/silt/silt/bench/workload"
-	"github.com/silt/silt/e2e/servers"
+	"github.com/silt/silt/bench/internal/workload"
+	"github.com/silt/silt/internal/servers"
 )
 
 // A lab holds what the suites share: servers, programs, scratch space and results.

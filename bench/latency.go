@@ -13,7 +13,7 @@ import (
 
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/sink/offsets"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 // A burst is the events produced in one tick.

@@ -21,7 +21,7 @@ import (
 	"os/signal"
 	"slices"
 
-	"github.com/silt/silt/bench/workload"
+	"github.com/silt/silt/bench/internal/workload"
 )
 
 var (

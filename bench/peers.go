@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/silt/silt/bench/workload"
-	"github.com/silt/silt/e2e/servers"
+	"github.com/silt/silt/bench/internal/workload"
+	"github.com/silt/silt/internal/servers"
 )
 
 // A task is the argument of peers/run.py.

@@ -12,10 +12,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/silt/silt/bench/workload"
+	"github.com/silt/silt/bench/internal/workload"
 	"github.com/silt/silt/config"
-	"github.com/silt/silt/e2e/servers"
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/servers"
 	"github.com/silt/silt/internal/warehouse"
 )
 

@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/silt/silt/bench/workload"
+	"github.com/silt/silt/bench/internal/workload"
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/pipeline"
 )

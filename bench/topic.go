@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
-	"github.com/silt/silt/bench/workload"
-	"github.com/silt/silt/e2e/servers"
+	"github.com/silt/silt/bench/internal/workload"
+	"github.com/silt/silt/internal/servers"
 )
 
 const partitions = 4

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/silt/silt/e2e/harness"
-	"github.com/silt/silt/e2e/servers"
+	"github.com/silt/silt/e2e/internal/harness"
+	"github.com/silt/silt/internal/servers"
 )
 
 // This is docker-compose.yml's stack without the containers: the same SQL,

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silt/silt/e2e/harness"
-	"github.com/silt/silt/e2e/servers"
+	"github.com/silt/silt/e2e/internal/harness"
+	"github.com/silt/silt/internal/servers"
 )
 
 func runIn(t *testing.T, dir string, env []string, command ...string) string {

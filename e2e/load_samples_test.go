@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/silt/silt/e2e/harness"
+	"github.com/silt/silt/e2e/internal/harness"
 )
 
 // Other projects' change streams load as they are, and leave the rows that their README states.

@@ -7,7 +7,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/silt/silt/e2e/harness"
+	"github.com/silt/silt/e2e/internal/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silt/silt/e2e/harness"
+	"github.com/silt/silt/e2e/internal/harness"
 )
 
 // pgbench_history has no key, so it is appended to: a record applied twice would

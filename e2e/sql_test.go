@@ -16,15 +16,15 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/silt/silt/e2e/harness"
-	"github.com/silt/silt/e2e/sqlgen"
+	"github.com/silt/silt/e2e/internal/harness"
+	"github.com/silt/silt/e2e/internal/sqlgen"
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sql"
 	"github.com/silt/silt/internal/sql/rows"
 	"github.com/silt/silt/internal/vec"
 	"github.com/silt/silt/internal/warehouse"
-	"github.com/silt/silt/merge"
 )
 
 var (

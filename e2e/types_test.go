@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/silt/silt/e2e/harness"
+	"github.com/silt/silt/e2e/internal/harness"
 )
 
 // A column is a source type with the values to try in it. If the table is not to

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/silt/silt/e2e/harness"
+	"github.com/silt/silt/e2e/internal/harness"
 )
 
 func wantOutput(t *testing.T, r harness.Result, code int, patterns ...string) {

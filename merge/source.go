@@ -1,48 +1,69 @@
 package merge
 
 import (
+	"bytes"
+	"cmp"
+	"context"
 	"errors"
-	"iter"
+	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
 
-	"github.com/silt/silt/merge/internal/source"
+	engine "github.com/silt/silt/internal/merge"
+	"github.com/silt/silt/internal/merge/source"
+	"github.com/silt/silt/internal/vec"
 )
 
-// A Source is a sequence of Arrow batches that can be read more than once, since
-// a merge that loses a race for the commit runs again. Its methods are:
-//
-//	Schema() *arrow.Schema
-//	Scan(context.Context) iter.Seq2[arrow.RecordBatch, error]
-//
-// Each Scan yields the same rows in the same order. The batches must stay valid
-// until the merge returns, and it does not release them.
-type Source = source.Source
-
-// Batches returns a Source of rows in memory.
-func Batches(schema *arrow.Schema, batches ...arrow.RecordBatch) Source {
-	return source.Batches(schema, batches...)
-}
-
-// A Buffered is a Source that must be closed.
-type Buffered interface {
-	Source
-	Close() error
-}
-
-// Buffer makes a Source of batches that can be read only once, such as those of
-// array.IterFromReader. It keeps them in memory up to half of o.Memory, and the
-// rest in a temporary file.
-func Buffer(schema *arrow.Schema, once iter.Seq2[arrow.RecordBatch, error], o Options) (Buffered, error) {
-	b := source.NewBuffer(schema, o.memory()/2, o.TempDir)
-	for rec, err := range once {
-		if err == nil {
-			rec.Retain()
-			err = b.Add(rec)
+// buffer returns a reader's rows in the Arrow types that tables use, for reading
+// as often as a merge is tried.
+func buffer(ctx context.Context, reader array.RecordReader, o engine.Options) (engine.Buffered, error) {
+	schema, err := vec.NormalSchema(reader.Schema())
+	if err != nil {
+		return nil, fmt.Errorf("source: %w", err)
+	}
+	return engine.Buffer(schema, func(yield func(arrow.RecordBatch, error) bool) {
+		for ctx.Err() == nil && reader.Next() {
+			rec, err := adopt(reader.RecordBatch(), reader.Schema(), schema)
+			if !yield(rec, err) {
+				return
+			}
 		}
-		if err != nil {
-			return nil, errors.Join(err, b.Close())
+		if err := cmp.Or(ctx.Err(), reader.Err()); err != nil {
+			yield(nil, fmt.Errorf("source: %w", err))
+		}
+	}, o)
+}
+
+// adopt returns a copy of rec, which should have the declared schema, in the normal one.
+func adopt(rec arrow.RecordBatch, declared, normal *arrow.Schema) (_ arrow.RecordBatch, err error) {
+	if err := source.Conforms(rec, declared); err != nil {
+		return nil, err
+	}
+	if rec, err = clone(rec); err != nil {
+		return nil, fmt.Errorf("source: %w", err)
+	}
+	columns := make([]arrow.Array, rec.NumCols())
+	for i, column := range rec.Columns() {
+		if columns[i], err = vec.Normalize(column); err != nil {
+			return nil, fmt.Errorf("source: column %q: %w", normal.Field(i).Name, err)
 		}
 	}
-	return b, nil
+	return array.NewRecordBatch(normal, columns, rec.NumRows()), nil
+}
+
+// clone copies a batch into the garbage collector's memory. The engine releases
+// nothing, so it would leak that of any other allocator.
+func clone(rec arrow.RecordBatch) (arrow.RecordBatch, error) {
+	var stream bytes.Buffer
+	w := ipc.NewWriter(&stream, ipc.WithSchema(rec.Schema()))
+	if err := errors.Join(w.Write(rec), w.Close()); err != nil {
+		return nil, err
+	}
+	r, err := ipc.NewReader(&stream)
+	if err != nil {
+		return nil, err
+	}
+	return r.Read()
 }

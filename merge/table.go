@@ -1,17 +1,15 @@
-// Package merge changes the rows of Delta Lake tables, as SQL's MERGE does. It is
+// Package merge changes the rows of Delta Lake tables, as SQL's MERGE does, with
 // the engine behind silt's stream and its SQL.
 //
-// Open a [Table], describe the change in a [Spec], and pass it a [Source] of Arrow
-// batches. Each merge is one Delta commit, or none if it fails. It is safe beside
-// other writers, a running daemon included: a merge that loses the race for a
-// commit runs again on the winner's rows.
+// [Open] a table, describe the change in a [Statement], and pass both that and a
+// reader of Arrow batches to [Table.Merge]. Each merge is one Delta commit, or none
+// if it fails. It is safe beside other writers, a running daemon included: a merge
+// that loses the race for a commit runs again on the winner's rows.
 package merge
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -19,22 +17,30 @@ import (
 
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/expr"
+	engine "github.com/silt/silt/internal/merge"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/upkeep"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/merge/internal/source"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/warehouse"
 )
 
 // A Table is an open Delta table. It is safe for concurrent use.
 type Table struct {
-	table  *txn.Table
-	merged atomic.Bool
+	table   *txn.Table
+	options engine.Options
+	merged  atomic.Bool
 }
 
-// Open opens the table in a local folder.
-func Open(ctx context.Context, location string) (*Table, error) {
-	t, err := open(ctx, location)
+// Counters say how many rows a merge read and changed.
+type Counters struct {
+	SourceRows                 int64
+	Inserted, Updated, Deleted int64
+}
+
+// Open opens the table at location: a folder, or a URL such as s3://bucket/lake/orders.
+func Open(ctx context.Context, location string, options ...Option) (*Table, error) {
+	t, err := open(ctx, location, options)
 	if err == nil && t.Schema() == nil {
 		return nil, expr.Errorf(expr.UndefinedTable, "%s holds no Delta table", location)
 	}
@@ -43,7 +49,7 @@ func Open(ctx context.Context, location string) (*Table, error) {
 
 // Create makes an empty table with deletion vectors, at a location that Open
 // would take. If key names columns, they are its primary key, and are indexed.
-func Create(ctx context.Context, location string, schema *arrow.Schema, key ...string) (*Table, error) {
+func Create(ctx context.Context, location string, schema *arrow.Schema, key []string, options ...Option) (*Table, error) {
 	normal, err := vec.NormalSchema(schema)
 	if err != nil {
 		return nil, err
@@ -53,9 +59,16 @@ func Create(ctx context.Context, location string, schema *arrow.Schema, key ...s
 		fields[i].Nullable = schema.Field(i).Nullable
 	}
 	metadata := store.Metadata{Schema: arrow.NewSchema(fields, nil), Properties: map[string]string{store.DeletionVectorsProperty: "true"}}
-	t, err := open(ctx, location)
+	t, err := open(ctx, location, options)
 	if err != nil {
 		return nil, err
+	}
+	if t.Schema() == nil {
+		if stranger, err := t.table.Store().Stranger(ctx); err != nil {
+			return nil, err
+		} else if stranger != "" {
+			return nil, expr.Errorf(expr.DuplicateTable, "%s is no table, but holds files such as %q; move them, or choose another folder", location, stranger)
+		}
 	}
 	_, err = t.table.Update(ctx, func(tx *txn.Tx) error {
 		if tx.Snapshot().Schema != nil {
@@ -70,50 +83,76 @@ func Create(ctx context.Context, location string, schema *arrow.Schema, key ...s
 	return t, nil
 }
 
-func open(ctx context.Context, location string) (*Table, error) {
-	if location == "" || strings.Contains(location, "://") {
-		return nil, expr.Errorf(expr.Unsupported, "package merge takes the path of a local folder; for a table in an object store, use silt sql")
+func open(ctx context.Context, location string, options []Option) (*Table, error) {
+	var s settings
+	for _, option := range options {
+		option.apply(&s)
 	}
-	table, err := txn.Open(ctx, bucket.Counting(bucket.NewDisk(location)), txn.Options{})
+	folder, err := warehouse.Open(ctx, location, s.storage)
 	if err != nil {
 		return nil, err
 	}
-	return &Table{table: table}, nil
+	table, err := txn.Open(ctx, bucket.Counting(folder.Root()), txn.Options{CacheDir: s.cacheDir})
+	if err != nil {
+		return nil, err
+	}
+	return &Table{table: table, options: s.merge}, nil
 }
 
 // Schema returns the table's columns, as of the last version that t has seen.
 func (t *Table) Schema() *arrow.Schema { return t.table.Store().Snapshot().Schema }
 
-// Merge applies spec in one commit. src may be nil, for an UPDATE or a DELETE.
-// Its columns may be of any Arrow type that has a counterpart in Delta.
+// Merge applies a statement in one commit.
+//
+// It reads source to its end, and keeps no reference to it or to its batches. The
+// columns may be of any Arrow type that has a counterpart in Delta. source is nil
+// for an UPDATE or a DELETE.
 //
 // After an error nothing has changed, unless ctx ended or storage failed while
 // the commit itself was being written.
-func (t *Table) Merge(ctx context.Context, spec Spec, src Source) (Counters, error) {
-	src, err := normalized(src)
-	if err != nil {
-		return Counters{}, err
-	}
-	spec.untrusted = true
-	plan, err := Commit(ctx, t.table, "MERGE", nil, spec, src)
-	if err != nil {
-		return Counters{}, err
-	}
-	t.merged.Store(true)
-	return plan.Counters, nil
-}
-
-// Explain returns the plan that Merge would follow now, and changes nothing.
-func (t *Table) Explain(ctx context.Context, spec Spec, src Source) (plan *Plan, err error) {
-	if src, err = normalized(src); err != nil {
-		return nil, err
-	}
-	spec.untrusted = true
-	err = t.table.View(ctx, txn.Latest, func(tx *txn.Tx) (err error) {
-		plan, err = Explain(ctx, tx, spec, src)
+func (t *Table) Merge(ctx context.Context, statement Statement, source array.RecordReader) (counters Counters, err error) {
+	err = t.with(ctx, statement, source, func(spec engine.Spec, rows engine.Source) error {
+		plan, err := engine.Commit(ctx, t.table, "MERGE", nil, spec, rows)
+		if err == nil {
+			t.merged.Store(true)
+			c := plan.Counters
+			counters = Counters{c.SourceRows, c.Inserted, c.Updated, c.Deleted}
+		}
 		return err
 	})
-	return plan, err
+	return counters, err
+}
+
+// Explain returns the plan that Merge would follow now, and changes nothing. The
+// text is for people, and its wording may change.
+func (t *Table) Explain(ctx context.Context, statement Statement, source array.RecordReader) (text string, err error) {
+	err = t.with(ctx, statement, source, func(spec engine.Spec, rows engine.Source) error {
+		return t.table.View(ctx, txn.Latest, func(tx *txn.Tx) error {
+			plan, err := engine.Explain(ctx, tx, spec, rows)
+			if err == nil {
+				text = plan.String()
+			}
+			return err
+		})
+	})
+	return text, err
+}
+
+// with calls run with a statement and its source in the engine's terms.
+func (t *Table) with(ctx context.Context, statement Statement, source array.RecordReader, run func(engine.Spec, engine.Source) error) error {
+	spec, err := statement.spec(txn.Key(t.table.Store().Snapshot().Metadata))
+	if err != nil {
+		return err
+	}
+	if spec.Options = t.options; source == nil {
+		return run(spec, nil)
+	}
+	rows, err := buffer(ctx, source, t.options)
+	if err != nil {
+		return err
+	}
+	defer rows.Close() //nolint:errcheck // a temporary file that has served its turn
+	return run(spec, rows)
 }
 
 // Close saves the table's indexes, so that the next program need not rebuild
@@ -133,27 +172,4 @@ func SQLState(err error) string {
 		return string(expr.NotNullViolation)
 	}
 	return string(expr.KindOf(err))
-}
-
-// normalized returns src in the Arrow types that tables use.
-func normalized(src Source) (Source, error) {
-	if src == nil {
-		return nil, nil
-	}
-	schema, err := vec.NormalSchema(src.Schema())
-	if err != nil {
-		return nil, fmt.Errorf("source: %w", err)
-	}
-	return source.Map(src, schema, func(rec arrow.RecordBatch) (_ arrow.RecordBatch, err error) {
-		if err := source.Conforms(rec, src.Schema()); err != nil {
-			return nil, err
-		}
-		columns := make([]arrow.Array, rec.NumCols())
-		for i, column := range rec.Columns() {
-			if columns[i], err = vec.Normalize(column); err != nil {
-				return nil, fmt.Errorf("source: column %q: %w", schema.Field(i).Name, err)
-			}
-		}
-		return array.NewRecordBatch(schema, columns, rec.NumRows()), nil
-	}), nil
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/silt/silt/bench/workload"
+	"github.com/silt/silt/bench/internal/workload"
 )
 
 // buffers recycles a client's fetch memory. The benchmark's batches are all about

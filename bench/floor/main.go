@@ -21,8 +21,8 @@ import (
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/registry"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/types"
-	"github.com/silt/silt/store"
 )
 
 // fileRows is silt's default batch.

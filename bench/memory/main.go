@@ -23,7 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/silt/silt/internal/bucket"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 var (

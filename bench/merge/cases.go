@@ -5,8 +5,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/merge"
 )
 
 // A scenario is one merge, with the counts that it must give.
@@ -38,7 +39,7 @@ var (
 	deleteOnly   = clauses{[]merge.Clause{{When: merge.Matched, Action: merge.Delete}}, "WHEN MATCHED THEN DELETE"}
 	singleInsert = clauses{[]merge.Clause{insertAll}, "WHEN NOT MATCHED THEN INSERT *"}
 	twoInserts   = clauses{
-		[]merge.Clause{{When: merge.NotMatched, If: merge.MustParse("s.wr_item_sk % 2 = 0"), Action: merge.Insert, All: true}, insertAll},
+		[]merge.Clause{{When: merge.NotMatched, If: parsed("s.wr_item_sk % 2 = 0"), Action: merge.Insert, All: true}, insertAll},
 		"WHEN NOT MATCHED AND s.wr_item_sk % 2 = 0 THEN INSERT * WHEN NOT MATCHED THEN INSERT *",
 	}
 )
@@ -130,4 +131,13 @@ func deltaScenarios() (all []scenario) {
 		add("upsert", upsert, shares[0], shares[1], shares[2])
 	}
 	return all
+}
+
+// parsed reads an expression that is written in this program.
+func parsed(text string) expr.Expr {
+	e, err := expr.Parse(text)
+	if err != nil {
+		panic(err)
+	}
+	return e
 }

@@ -18,9 +18,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/silt/silt/internal/keys"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/merge"
 )
 
 type counts struct {
@@ -106,7 +106,7 @@ func (b bench) measure(ctx context.Context, s scenario) (*result, error) {
 	// The first round checks the table's rows and warms the caches, and is not counted.
 	for round := range b.runs + 1 {
 		for _, t := range r.Plans {
-			spec := merge.Spec{On: merge.MustParse(s.on), Clauses: s.clauses.list, Options: t.options}
+			spec := merge.Spec{On: parsed(s.on), Clauses: s.clauses.list, Options: t.options}
 			plan, err := b.once(ctx, r, t, spec, merge.Batches(s.columns.schema(), batches...), round == 0)
 			if err != nil {
 				return nil, err
@@ -186,7 +186,7 @@ func settle() {
 
 func checkRevised(ctx context.Context, table *txn.Table, r *result) error {
 	return table.View(ctx, txn.Latest, func(tx *txn.Tx) error {
-		reader, err := merge.Read(ctx, tx, merge.Query{Columns: []string{}, Where: merge.MustParse(r.Revised)})
+		reader, err := merge.Read(ctx, tx, merge.Query{Columns: []string{}, Where: parsed(r.Revised)})
 		if err != nil {
 			return err
 		}

@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/store"
 )
 
 // A target describes a table to merge into.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/internal/bucket"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 // A period is a tenth of the run. Its sizes are the highest seen.

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/silt/silt/internal/bucket"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 //go:embed scan.py

@@ -11,13 +11,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/silt/silt/bench/workload"
+	"github.com/silt/silt/bench/internal/workload"
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/merge"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/upkeep"
-	"github.com/silt/silt/merge"
-	"github.com/silt/silt/store"
 )
 
 // periods is how many rows the report has, and samplesPerPeriod how often each looks at the table.

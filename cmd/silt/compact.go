@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/internal/progress"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 func init() { commands = append(commands, newCompactCommand) }

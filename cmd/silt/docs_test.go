@@ -25,7 +25,7 @@ import (
 	"github.com/silt/silt/internal/web"
 )
 
-var updateDocs = flag.Bool("update-docs", false, "rewrite the generated parts of the docs")
+var updateDocs = flag.Bool("update-docs", false, "rewrite the generated parts of the docs, and add to the promises")
 
 const repository = "../.."
 
@@ -99,7 +99,7 @@ func TestDocsMatchTheCode(t *testing.T) {
 		path := filepath.Join(repository, page)
 		got, _ := os.ReadFile(path) // a missing file differs too
 		if diff := cmp.Diff(string(got), text); diff != "" && !*updateDocs {
-			t.Errorf("%s is out of date; run go test ./cmd/silt -run DocsMatch -update-docs\n%s", page, diff)
+			t.Errorf("%s is out of date; run go test ./cmd/silt -update-docs\n%s", page, diff)
 		} else if diff != "" {
 			if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
 				t.Fatal(err)

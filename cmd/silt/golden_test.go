@@ -17,6 +17,7 @@ upkeep: {checkpoint_interval: 2}
 tables:
   - {name: orders, topic: orders, order_by: source, marker_retention: 876000h, columns: {total: "decimal(9,2)"}}
   - {name: versions, topic: orders, mode: history, key: [region, id], partition_by: [region], on_error: reject, columns: {total: "decimal(9,2)"}}
+  - {name: people, topic: people, marker_retention: 876000h}
 `
 
 // goldenEvents are the topic's records: each is an operation, a source position, an id and a total.
@@ -33,6 +34,37 @@ var goldenEvents = []string{
 
 const goldenStored = 12
 
+// goldenMoves are two key changes whose halves lie in different partitions: each is a
+// partition, an operation, an id, a name and the other half's id. The stored table
+// holds the first goldenMovesStored, and so the delete of one and the insert of the other.
+var goldenMoves = []string{
+	"0 c 1 ann", "0 c 3 bo", "0 d 1 ann 2", "1 c 4 __debezium_unavailable_value 3",
+
+	"1 c 2 __debezium_unavailable_value 1", "0 d 3 bo 4",
+}
+
+const goldenMovesStored = 4
+
+// loadGoldenMoves loads the first n of goldenMoves.
+func loadGoldenMoves(t *testing.T, n int) {
+	t.Helper()
+	var dump strings.Builder
+	for offset, move := range goldenMoves[:n] {
+		f := strings.Fields(move)
+		image, header := "after", "__debezium.oldkey"
+		if f[1] == "d" {
+			image, header = "before", "__debezium.newkey"
+		}
+		headers := "[]"
+		if len(f) > 4 {
+			headers = fmt.Sprintf(`[%q,"{\"id\":%s}"]`, header, f[4])
+		}
+		value := fmt.Sprintf(`{"op":%q,%q:{"id":%s,"name":%q},"source":{"connector":"postgresql","ts_ms":1700000000000}}`, f[1], image, f[2], f[3])
+		fmt.Fprintf(&dump, `{"topic":"people","partition":%s,"offset":%d,"ts":1,"headers":%s,"key":"{\"id\":%s}","payload":%q}`+"\n", f[0], offset, headers, f[2], value)
+	}
+	loadDump(t, dump.String())
+}
+
 // loadGolden loads the topic's first n records.
 func loadGolden(t *testing.T, n int, patterns ...string) {
 	t.Helper()
@@ -44,7 +76,12 @@ func loadGolden(t *testing.T, n int, patterns ...string) {
 		value := fmt.Sprintf(`{"op":%q,%s"source":{"connector":"postgresql","lsn":%s,"ts_ms":17000000%05s}}`, f[0], image, f[1], f[1])
 		fmt.Fprintf(&dump, `{"topic":"orders","partition":0,"offset":%d,"ts":1,"key":%q,"payload":%q}`+"\n", offset, key, value)
 	}
-	if err := os.WriteFile("dump.jsonl", []byte(dump.String()), 0o600); err != nil {
+	loadDump(t, dump.String(), patterns...)
+}
+
+func loadDump(t *testing.T, dump string, patterns ...string) {
+	t.Helper()
+	if err := os.WriteFile("dump.jsonl", []byte(dump), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	wantExit(t, exitOK, []string{"load", "dump.jsonl"}, patterns...)
@@ -90,7 +127,8 @@ func TestTablesOfEveryReleaseOpen(t *testing.T) {
 }
 
 // storeGolden leaves a checkpoint, deletion vectors, an index that has followed a
-// compaction, a secondary index, markers and rejects.
+// compaction, a secondary index, a column's default, markers, unfinished key
+// changes and rejects.
 func storeGolden(t *testing.T, dir string) {
 	enterGoldenSite(t)
 	loadGolden(t, 6)
@@ -98,6 +136,8 @@ func storeGolden(t *testing.T, dir string) {
 	loadGolden(t, 10)
 	mustRun(t, "compact")
 	loadGolden(t, goldenStored)
+	loadGoldenMoves(t, goldenMovesStored)
+	mustRun(t, "sql", "--warehouse", "lake", "CREATE TABLE notes (tag text PRIMARY KEY, stars int DEFAULT 1 + 2); INSERT INTO notes (tag) VALUES ('a')")
 	if err := os.CopyFS(dir, os.DirFS("lake")); err != nil {
 		t.Fatal(err)
 	}
@@ -117,5 +157,12 @@ func checkGolden(t *testing.T) {
 	loadGolden(t, len(goldenEvents), `orders: 4 records: 0 inserted, 1 updated, 1 deleted`)
 	wantCSV(t, orders, "1,1.50 2,22.00 4,4.75 7,7.00")
 	wantCSV(t, "SELECT id, total FROM versions WHERE _current ORDER BY id", "1,1.50 2,22.00 3,33.00 4,4.75 7,7.00 8,8.00")
+
+	wantCSV(t, "SELECT id, name FROM people", "3,bo")
+	loadGoldenMoves(t, len(goldenMoves))
+	wantCSV(t, "SELECT id, name FROM people ORDER BY id", "2,ann 4,bo")
+
+	wantExit(t, exitOK, []string{"verify", "notes"}, `\b1 saved key\b`)
+	wantCSV(t, "INSERT INTO notes (tag) VALUES ('a'), ('b') ON CONFLICT DO NOTHING; SELECT * FROM notes ORDER BY tag", "a,3 b,3")
 	mustRun(t, "verify")
 }

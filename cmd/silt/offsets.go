@@ -13,13 +13,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/config"
-	"github.com/silt/silt/consumer"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/consumer"
 	"github.com/silt/silt/internal/route"
 	"github.com/silt/silt/internal/seek"
 	"github.com/silt/silt/internal/sink/offsets"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/warehouse"
-	"github.com/silt/silt/store"
 )
 
 func init() { commands = append(commands, newOffsetsCommand) }

@@ -14,7 +14,7 @@ import (
 	"github.com/silt/silt/internal/seek"
 	"github.com/silt/silt/internal/sink"
 	"github.com/silt/silt/internal/sink/offsets"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 func newOffsetsSetCommand() *cobra.Command {

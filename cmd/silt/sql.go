@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sql"
 	"github.com/silt/silt/internal/sql/output"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/upkeep"
 	"github.com/silt/silt/internal/warehouse"
-	"github.com/silt/silt/merge"
 )
 
 func init() { commands = append(commands, newSQLCommand) }

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silt/silt/e2e/harness"
-	"github.com/silt/silt/e2e/servers"
+	"github.com/silt/silt/e2e/internal/harness"
+	"github.com/silt/silt/internal/servers"
 )
 
 // The kinds of fault.

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/silt/silt/e2e/harness"
-	"github.com/silt/silt/e2e/servers"
+	"github.com/silt/silt/e2e/internal/harness"
+	"github.com/silt/silt/internal/servers"
 )
 
 // A cut is a way for a link to fail.

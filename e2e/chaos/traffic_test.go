@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/silt/silt/e2e/harness"
+	"github.com/silt/silt/e2e/internal/harness"
 )
 
 const keysPerTopic = 5000

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silt/silt/e2e/harness"
+	"github.com/silt/silt/e2e/internal/harness"
 )
 
 func (l *lake) check(p *peer) {

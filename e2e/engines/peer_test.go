@@ -18,7 +18,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/silt/silt/e2e/harness"
+	"github.com/silt/silt/e2e/internal/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

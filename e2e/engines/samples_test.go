@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/silt/silt/e2e/harness"
+	"github.com/silt/silt/e2e/internal/harness"
 )
 
 // Each sample takes a merge that deletes the rows with one value of a column, and

@@ -14,11 +14,11 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"github.com/silt/silt/config"
-	"github.com/silt/silt/e2e/harness"
-	"github.com/silt/silt/e2e/servers"
+	"github.com/silt/silt/e2e/internal/harness"
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/bucket/buckettest"
 	"github.com/silt/silt/internal/fault"
+	"github.com/silt/silt/internal/servers"
 	"github.com/silt/silt/internal/warehouse"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/silt/silt/internal/pipeline"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/status"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 const (

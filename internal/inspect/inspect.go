@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/silt/silt/config"
-	"github.com/silt/silt/consumer"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/consumer"
 	"github.com/silt/silt/internal/route"
 	"github.com/silt/silt/internal/sink/offsets"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/warehouse"
-	"github.com/silt/silt/store"
 )
 
 // An Inspector keeps the tables it has opened, so that asking again is cheap.

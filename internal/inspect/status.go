@@ -15,14 +15,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/silt/silt/config"
-	"github.com/silt/silt/consumer"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/consumer"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/sample"
 	"github.com/silt/silt/internal/sink"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/status"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 const (

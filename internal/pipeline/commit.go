@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/silt/silt/batcher"
+	"github.com/silt/silt/internal/batcher"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/sink"

@@ -21,9 +21,9 @@ import (
 	"github.com/silt/silt/internal/sink"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/status"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/vec"
 	"github.com/silt/silt/internal/warehouse"
-	"github.com/silt/silt/store"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }

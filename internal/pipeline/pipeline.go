@@ -15,8 +15,8 @@ import (
 	"log/slog"
 
 	"github.com/silt/silt/config"
-	"github.com/silt/silt/consumer"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/consumer"
 	"github.com/silt/silt/internal/registry"
 	"github.com/silt/silt/internal/status"
 	"github.com/silt/silt/internal/upkeep"

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/silt/silt/batcher"
+	"github.com/silt/silt/internal/batcher"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/status"

@@ -7,7 +7,7 @@ import (
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/status"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 // awaitRemedy holds a stopped table until someone may have mended it: by a

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/config"
-	"github.com/silt/silt/consumer"
+	"github.com/silt/silt/internal/consumer"
 	"github.com/silt/silt/internal/pipeline"
 	"github.com/silt/silt/internal/progress"
 	"github.com/silt/silt/internal/registry"

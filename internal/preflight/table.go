@@ -13,7 +13,7 @@ import (
 	"github.com/silt/silt/internal/route"
 	"github.com/silt/silt/internal/sample"
 	"github.com/silt/silt/internal/sink/offsets"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 // A trial is the check of one resolved entry, which may stand for several tables.

@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/silt/silt/config"
-	"github.com/silt/silt/consumer"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/consumer"
 )
 
 const (

@@ -16,12 +16,12 @@ import (
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/fault"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/pipeline"
 	"github.com/silt/silt/internal/sql"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/upkeep"
 	"github.com/silt/silt/internal/warehouse"
-	"github.com/silt/silt/merge"
 )
 
 // run plays the history under faults. Then the faults end, and the tables must catch up.

@@ -16,7 +16,7 @@ import (
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/sink/offsets"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 // A table is the model of one table: what it must hold at its newest version.

@@ -20,7 +20,7 @@ var runMutants = flag.Bool("mutants", false, "run the simulation with each safeg
 var mutants = []struct{ name, file, old, new string }{
 	{"fence", "internal/sink/offsets/offsets.go", "if position.Next != span.From {", "if position.Next != span.From && !mutated {"},
 	{"remap", "internal/txn/compact.go", "deleted.Or(index.Carry(since, c.skipped[i], base))", "if !mutated { deleted.Or(index.Carry(since, c.skipped[i], base)) }"},
-	{"read-back", "store/commit.go", "return found == d.seal, nil", "return found == d.seal && !mutated, nil"},
+	{"read-back", "internal/store/commit.go", "return found == d.seal, nil", "return found == d.seal && !mutated, nil"},
 }
 
 // verdict matches a failure of the model, as opposed to any other.

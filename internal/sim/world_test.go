@@ -13,7 +13,7 @@ import (
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/bucket"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 // A plan is the shape of one run, and the chance of each fault.

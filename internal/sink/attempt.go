@@ -8,18 +8,18 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/silt/silt/batcher"
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/batcher"
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/fault"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sink/marker"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/sink/resolve"
 	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/merge"
-	"github.com/silt/silt/store"
 )
 
 // RecordsMetric is the commit metric that counts a batch's changes and rejects.

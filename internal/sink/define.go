@@ -16,9 +16,9 @@ import (
 	"github.com/silt/silt/internal/sink/evolve"
 	"github.com/silt/silt/internal/sink/resolve"
 	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/types"
-	"github.com/silt/silt/store"
 )
 
 // The table properties that a Sink keeps.

@@ -13,8 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/silt/silt/batcher"
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/batcher"
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"

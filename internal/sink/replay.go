@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/silt/silt/batcher"
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/batcher"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/sink/marker"

@@ -18,8 +18,8 @@ import (
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/sink/resolve"
 	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/store"
 )
 
 // During a re-snapshot every row that the stream writes carries the re-snapshot's

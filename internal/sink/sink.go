@@ -29,8 +29,8 @@ import (
 	"github.com/silt/silt/internal/sink/marker"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/store"
 )
 
 // ErrFenced means that the table does not stand where a batch starts. The caller

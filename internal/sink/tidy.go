@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/silt/silt/batcher"
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/batcher"
 	"github.com/silt/silt/internal/sink/marker"
 	"github.com/silt/silt/internal/txn"
 )

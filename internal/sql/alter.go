@@ -3,8 +3,6 @@ package sql
 import (
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -12,11 +10,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sql/rows"
 	"github.com/silt/silt/internal/sql/syntax"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/merge"
 )
 
 // redefine commits an edit of a table's metadata, if the rows meet any new constraint.
@@ -132,57 +130,4 @@ func (x *execution) createIndex(ctx context.Context, st *syntax.CreateIndex) err
 		x.out.Note("CREATE INDEX " + expr.QuoteName(name) + " ON " + expr.QuoteName(t.name))
 	}
 	return nil
-}
-
-func (x *execution) dropIndex(ctx context.Context, st *syntax.Drop) error {
-	name := string(st.Name)
-	missing := expr.Errorf(expr.UndefinedObject, "index %s does not exist", expr.QuoteName(name))
-	if strings.EqualFold(name, txn.PrimaryName) {
-		return expr.Errorf(expr.Unsupported, "the index of a primary key cannot be dropped")
-	}
-	t, err := x.ownerOf(ctx, name, st.On)
-	if err == nil && t == nil {
-		err = missing
-	} else if err == nil {
-		err = x.redefine(ctx, t, "DROP INDEX", func(d *definition) error {
-			if !d.hasIndex(name) {
-				return missing
-			}
-			d.Metadata = txn.WithIndexes(d.Metadata, slices.DeleteFunc(d.secondary(), func(index txn.Index) bool { return strings.EqualFold(index.Name, name) }))
-			return nil
-		})
-	}
-	switch {
-	case st.IfExists && errors.Is(err, missing):
-		x.out.Note("DROP INDEX: skipped, since " + err.Error())
-	case err != nil:
-		return err
-	default:
-		x.out.Note("DROP INDEX " + expr.QuoteName(name) + " ON " + expr.QuoteName(t.name))
-	}
-	return nil
-}
-
-// ownerOf returns the table named on, or else the one that has the index, or nil.
-func (x *execution) ownerOf(ctx context.Context, index string, on syntax.Name) (owner *table, err error) {
-	if on != "" {
-		return x.open(ctx, on)
-	}
-	names, err := x.warehouse.Tables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range names {
-		t, err := x.folder(ctx, name)
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("looking for the index in table %s (name its table with ON to skip this): %w", expr.QuoteName(name), err)
-		case !define(name, t.metadata()).hasIndex(index):
-		case owner != nil:
-			return nil, expr.Errorf(expr.InvalidReference, "tables %s both have an index %s; add ON and one of them", quoteAll([]string{owner.name, name}), expr.QuoteName(index))
-		default:
-			owner = t
-		}
-	}
-	return owner, nil
 }

@@ -2,16 +2,14 @@ package sql
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/expr"
-	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/store"
 )
 
 // A table stays open for the session, so that its indexes do.
@@ -19,11 +17,7 @@ type table struct {
 	*txn.Table
 	name    string
 	changed bool
-	seen    store.Version
-	entry   string // the start of that version's log entry
 }
-
-const logFolder = "_delta_log/"
 
 // metadata is that of the newest version when the statement opened the table.
 func (t *table) metadata() store.Metadata { return t.Store().Snapshot().Metadata }
@@ -48,30 +42,14 @@ func (s *Session) folder(ctx context.Context, name string) (*table, error) {
 		return nil, err
 	}
 	t := &table{Table: opened, name: name}
-	t.remember(ctx)
 	s.tables[name] = t
 	return t, nil
-}
-
-// remember notes how the newest log entry begins, which holds a random id.
-func (t *table) remember(ctx context.Context) {
-	if t.seen = t.Store().Snapshot().Version; t.seen >= 0 {
-		t.entry = t.readEntry(ctx)
-	}
 }
 
 // stillThere is false if another process may have dropped the table, and perhaps
 // made another of its name. The only cost of a false alarm is opening it again.
 func (t *table) stillThere(ctx context.Context) bool {
-	return t.entry != "" && t.entry == t.readEntry(ctx)
-}
-
-func (t *table) readEntry(ctx context.Context) string {
-	start, err := bucket.ReadUpTo(ctx, t.Bucket(), fmt.Sprintf("%s%020d.json", logFolder, t.seen), 0, 1024)
-	if err != nil {
-		return ""
-	}
-	return string(start)
+	return t.Store().Holds(ctx, t.Store().Snapshot())
 }
 
 // open finds a table by its name in any letter case.
@@ -120,51 +98,4 @@ func aliasOf(name syntax.Name, alias syntax.Ident) string {
 		return string(alias)
 	}
 	return string(name[strings.LastIndexByte(string(name), '.')+1:])
-}
-
-func (x *execution) dropTable(ctx context.Context, st *syntax.Drop) error {
-	if st.On != "" {
-		return expr.Errorf(expr.Syntax, "DROP TABLE takes no ON")
-	}
-	// The table is not opened, so that a damaged one can be dropped too.
-	name, err := x.storedName(ctx, string(st.Name))
-	if st.IfExists && expr.KindOf(err) == expr.UndefinedTable {
-		x.out.Note("DROP TABLE: skipped, since " + err.Error())
-		return nil
-	} else if err != nil {
-		return err
-	}
-	b, err := x.warehouse.Table(name)
-	if err != nil {
-		return err
-	}
-	delete(x.tables, name)
-	if err := erase(ctx, b); err != nil {
-		return err
-	}
-	x.out.Note("DROP TABLE " + expr.QuoteName(name))
-	return nil
-}
-
-// erase deletes the log last, and from its end. A drop that is cut short thus
-// leaves a table that can be dropped again, and no old rows that could be read.
-func erase(ctx context.Context, b bucket.Bucket) error {
-	var data, log []string
-	for object, err := range b.List(ctx, "", "") {
-		switch {
-		case err != nil:
-			return err
-		case strings.HasPrefix(object.Name, logFolder):
-			log = append(log, object.Name)
-		default:
-			data = append(data, object.Name)
-		}
-	}
-	err := fanout.Each(ctx, len(data), 16, func(ctx context.Context, i int) error { return b.Delete(ctx, data[i]) })
-	for _, name := range slices.Backward(log) {
-		if err == nil {
-			err = b.Delete(ctx, name)
-		}
-	}
-	return err
 }

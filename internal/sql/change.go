@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sql/syntax"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/merge"
 )
 
 // A change is a statement as a merge.

@@ -3,19 +3,17 @@ package sql
 import (
 	"context"
 	"errors"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/google/uuid"
 
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sql/rows"
 	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/merge"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/types"
 )
 
 var errExists = errors.New("the table exists")
@@ -44,8 +42,10 @@ func (x *execution) create(ctx context.Context, name string, st *syntax.CreateTa
 	if err != nil {
 		return err
 	}
-	if err := checkVacant(ctx, t); err != nil {
+	if stranger, err := t.Store().Stranger(ctx); err != nil {
 		return err
+	} else if stranger != "" {
+		return expr.Errorf(expr.DuplicateTable, "the folder %q is no table, but holds files such as %q; move them, or choose another name", name, stranger)
 	}
 	elements, src, err := x.filled(ctx, st)
 	if err != nil {
@@ -73,25 +73,10 @@ func (x *execution) create(ctx context.Context, name string, st *syntax.CreateTa
 	if err != nil {
 		return err
 	}
-	if t.remember(ctx); src != nil {
+	if src != nil {
 		x.noteCounts("CREATE TABLE", t, counters)
 	} else {
 		x.out.Note("CREATE TABLE " + expr.QuoteName(name))
-	}
-	return nil
-}
-
-// checkVacant refuses a folder that holds someone's files, which vacuum or DROP
-// TABLE would delete. What a CREATE that was cut short left behind is no obstacle.
-func checkVacant(ctx context.Context, t *table) error {
-	for object, err := range t.Bucket().List(ctx, "", "") {
-		if err != nil || strings.HasPrefix(object.Name, logFolder) { // the commit will find that it lost a race
-			return err
-		}
-		id := strings.TrimSuffix(strings.TrimPrefix(path.Base(object.Name), "part-"), ".parquet")
-		if !strings.HasPrefix(object.Name, "_") && uuid.Validate(id) != nil {
-			return expr.Errorf(expr.DuplicateTable, "the folder %q is no table, but holds files such as %q; move them, or choose another name", t.name, object.Name)
-		}
 	}
 	return nil
 }
@@ -116,7 +101,7 @@ func (x *execution) filled(ctx context.Context, st *syntax.CreateTable) ([]synta
 	if err != nil {
 		return nil, nil, err
 	}
-	names := rows.Names(r.Schema())
+	names := types.Names(r.Schema())
 	if len(declared) > len(names) {
 		return nil, nil, checkCounts(len(names), len(declared))
 	}
@@ -130,7 +115,7 @@ func (x *execution) filled(ctx context.Context, st *syntax.CreateTable) ([]synta
 		}
 		names[i], elements = string(c.Name), slices.Insert(elements, i, syntax.Element{Column: &c})
 	}
-	if matched, err := findColumns(arrow.NewSchema(hints, nil), rows.Names(r.Schema())); r.ofFile && err == nil {
+	if matched, err := findColumns(arrow.NewSchema(hints, nil), types.Names(r.Schema())); r.ofFile && err == nil {
 		names = matched // as in INSERT, a file's columns go by name when they can
 	}
 	r.Source = rows.Rename(r.Source, names)
@@ -159,7 +144,7 @@ func storable(t arrow.DataType) arrow.DataType {
 }
 
 func metadataOf(name string, elements []syntax.Element, st *syntax.CreateTable) (m store.Metadata, err error) {
-	d := define(name, store.Metadata{Properties: map[string]string{"delta.enableDeletionVectors": "true"}})
+	d := define(name, store.Metadata{Properties: map[string]string{store.DeletionVectorsProperty: "true"}})
 	for _, e := range elements {
 		if e.Column != nil {
 			if err := d.addColumn(*e.Column); err != nil {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/types"
-	"github.com/silt/silt/store"
 )
 
 // defaultPrefix, with a column's name, is the table property that holds the

@@ -12,11 +12,12 @@ import (
 
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/files"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sql/rows"
 	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/merge"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/types"
 )
 
 // A relation is rows that a statement reads, with how they come about.
@@ -88,7 +89,7 @@ func (x *execution) relabel(ctx context.Context, o origin, names []string) (orig
 	if err != nil {
 		return o, err
 	}
-	r.Source, r.ofFile = rows.Rename(r.Source, append(names, rows.Names(o.schema)[len(names):]...)), false
+	r.Source, r.ofFile = rows.Rename(r.Source, append(names, types.Names(o.schema)[len(names):]...)), false
 	return origin{scope: scope{o.alias, r.Schema()}, relation: r}, nil
 }
 

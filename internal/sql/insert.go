@@ -8,12 +8,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sql/rows"
 	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/types"
-	"github.com/silt/silt/merge"
-	"github.com/silt/silt/store"
 )
 
 // excluded qualifies the proposed row in ON CONFLICT DO UPDATE.
@@ -85,7 +85,7 @@ func (x *execution) proposed(ctx context.Context, m store.Metadata, st *syntax.I
 	}
 	listed := len(names) > 0
 	if !listed {
-		names = rows.Names(m.Schema)
+		names = types.Names(m.Schema)
 	}
 	q := st.Query
 	switch {
@@ -119,7 +119,7 @@ func byPosition(names []string, listed bool, n int) ([]string, error) {
 // destinations returns the table's column for each of r's. A file's columns go by
 // name when they can, since their order is an accident of whatever wrote it.
 func destinations(r relation, table *arrow.Schema, names []string, listed, byName bool) ([]string, error) {
-	own := rows.Names(r.Schema())
+	own := types.Names(r.Schema())
 	matched, err := findColumns(table, own)
 	if byName {
 		return matched, err
@@ -156,7 +156,7 @@ func (x *execution) withDefaults(r relation, m store.Metadata, names []string) (
 	for _, name := range names {
 		values = append(values, expr.Column{Name: name})
 	}
-	for _, name := range rows.Names(m.Schema) {
+	for _, name := range types.Names(m.Schema) {
 		if _, ok := m.Properties[defaultPrefix+name]; !ok || slices.Contains(names, name) {
 			continue
 		}

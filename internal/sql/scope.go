@@ -9,7 +9,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/internal/expr"
-	"github.com/silt/silt/internal/sql/rows"
 	"github.com/silt/silt/internal/types"
 )
 
@@ -61,7 +60,7 @@ func findColumn(schema *arrow.Schema, name string) (int, error) {
 	case i < 0 && schema.NumFields() == 0:
 		return 0, expr.Errorf(expr.UndefinedColumn, "column %s does not exist", expr.QuoteName(name))
 	case i < 0:
-		return 0, expr.Errorf(expr.UndefinedColumn, "column %s does not exist; the columns are %.500s", expr.QuoteName(name), quoteAll(rows.Names(schema)))
+		return 0, expr.Errorf(expr.UndefinedColumn, "column %s does not exist; the columns are %.500s", expr.QuoteName(name), quoteAll(types.Names(schema)))
 	case len(schema.FieldIndices(schema.Field(i).Name)) > 1:
 		return 0, expr.Errorf(expr.AmbiguousColumn, "more than one column is called %s", expr.QuoteName(name))
 	}

@@ -15,10 +15,10 @@ import (
 
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sql"
 	"github.com/silt/silt/internal/sql/rows"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/merge"
 )
 
 // The scripts in testdata are in the style of sqllogictest. Records are parted

@@ -74,7 +74,7 @@ func (s *selection) addItem(item syntax.Item, hasFrom bool) error {
 	if !hasFrom {
 		return expr.Errorf(expr.Syntax, "SELECT * needs a FROM")
 	}
-	for _, name := range rows.Names(s.schema) {
+	for _, name := range types.Names(s.schema) {
 		if _, err := findColumn(s.schema, name); err != nil {
 			return err
 		}

@@ -16,12 +16,10 @@ import (
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/expr/lex"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sql/syntax"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/merge"
 )
-
-const defaultMemory = 256 << 20
 
 // A Warehouse maps the names of tables to their folders.
 type Warehouse interface {
@@ -56,7 +54,7 @@ type Session struct {
 
 // NewSession returns a session, which must be closed.
 func NewSession(w Warehouse, o Options) *Session {
-	o.Merge.Memory = cmp.Or(o.Merge.Memory, defaultMemory)
+	o.Merge.Memory = cmp.Or(o.Merge.Memory, merge.DefaultMemory)
 	return &Session{warehouse: w, options: o, tables: map[string]*table{}}
 }
 

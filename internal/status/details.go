@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/silt/silt/internal/sink/resolve"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/types"
-	"github.com/silt/silt/store"
 )
 
 const largestFiles = 20

@@ -12,7 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/fanout"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 // A retirement is what becomes of one old file that a transaction touches.

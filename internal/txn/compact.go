@@ -7,9 +7,10 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/silt/silt/index"
 	"github.com/silt/silt/internal/fanout"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/index"
+	"github.com/silt/silt/internal/store"
+	"github.com/silt/silt/internal/types"
 )
 
 // ErrOutdated means that a compaction was given up, and changed nothing, because
@@ -100,7 +101,7 @@ func (t *Table) rewrite(ctx context.Context, s *store.Snapshot, inputs []*store.
 	defer w.Abort()
 	for i, input := range inputs {
 		missing := input.Rows - int64(skipped[i].GetCardinality())
-		for rows, err := range t.store.ScanExcept(ctx, s, input, columnNames(s.Schema), skipped[i]) {
+		for rows, err := range t.store.ScanExcept(ctx, s, input, types.Names(s.Schema), skipped[i]) {
 			if err == nil {
 				missing, err = missing-rows.NumRows(), w.Write(rows)
 			}

@@ -10,9 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/keys"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/store"
 )
 
 // The table properties that define indexes, each holding JSON.

@@ -8,7 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
+	"github.com/silt/silt/internal/types"
 )
 
 // imageRows is how many old rows are read at once for the change feed.
@@ -63,7 +64,7 @@ func (f *changeFeed) finish(ctx context.Context) error {
 	}{{"delete", f.deleted}, {"update_preimage", f.updated}} {
 		slices.Sort(old.addrs)
 		for addrs := range slices.Chunk(slices.Compact(old.addrs), imageRows) {
-			rows, err := f.tx.Take(ctx, addrs, columnNames(f.tx.snapshot.Schema))
+			rows, err := f.tx.Take(ctx, addrs, types.Names(f.tx.snapshot.Schema))
 			if err != nil {
 				return err
 			}

@@ -18,8 +18,8 @@ import (
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/bucket/buckettest"
 	"github.com/silt/silt/internal/keys"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/store"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -12,10 +12,10 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/silt/silt/index"
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/index"
 	"github.com/silt/silt/internal/latch"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 // saveEvery bounds how much of a stream is scanned again after a crash.

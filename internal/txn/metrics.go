@@ -4,7 +4,7 @@ import (
 	"maps"
 	"strconv"
 
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 // withFileMetrics returns c's metrics with what only the commit knows, under the

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/internal/bucket"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 var seeds = flag.Int("seeds", 12, "how many histories the model test plays")

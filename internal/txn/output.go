@@ -9,11 +9,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/silt/silt/index"
 	"github.com/silt/silt/internal/fanout"
+	"github.com/silt/silt/internal/index"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/store"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/silt/silt/index"
 	"github.com/silt/silt/internal/fanout"
+	"github.com/silt/silt/internal/index"
 	"github.com/silt/silt/internal/keys"
 )
 

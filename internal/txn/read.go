@@ -141,11 +141,3 @@ func (tx *Tx) project(columns []string) (*arrow.Schema, error) {
 	}
 	return arrow.NewSchema(fields, nil), nil
 }
-
-func columnNames(schema *arrow.Schema) []string {
-	names := make([]string, schema.NumFields())
-	for i := range names {
-		names[i] = schema.Field(i).Name
-	}
-	return names
-}

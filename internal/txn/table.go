@@ -15,7 +15,7 @@ import (
 
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/latch"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 // Latest stands for the newest version of a table.

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/types"
-	"github.com/silt/silt/store"
 )
 
 // ErrNull is wrapped by the error for a NULL in a column that allows none.

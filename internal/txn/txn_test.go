@@ -21,8 +21,8 @@ import (
 
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/keys"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/store"
 )
 
 func write(t *testing.T, table *Table, model, changes values) *store.Snapshot {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/silt/silt/index"
+	"github.com/silt/silt/internal/index"
 	"github.com/silt/silt/internal/keys"
 )
 

@@ -118,3 +118,12 @@ func Equal(a, b arrow.DataType) bool {
 	}
 	return arrow.TypeEqual(a, b)
 }
+
+// Names returns the names of a schema's columns.
+func Names(s *arrow.Schema) []string {
+	names := make([]string, s.NumFields())
+	for i := range names {
+		names[i] = s.Field(i).Name
+	}
+	return names
+}

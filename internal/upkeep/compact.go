@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/store"
 )
 
 // compactNext runs the most pressing job, if one is due, and reports whether it did.

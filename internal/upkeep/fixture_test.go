@@ -13,8 +13,8 @@ import (
 
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/keys"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/store"
 )
 
 var schema = arrow.NewSchema([]arrow.Field{{Name: "key", Type: arrow.BinaryTypes.String}, {Name: "value", Type: arrow.BinaryTypes.String}}, nil)

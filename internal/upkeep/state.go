@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/internal/bucket"
-	"github.com/silt/silt/store"
+	"github.com/silt/silt/internal/store"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/sink/rejects"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
-	"github.com/silt/silt/store"
 )
 
 const vectors = store.DeletionVectorsProperty

@@ -15,9 +15,9 @@ import (
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/sink/resolve"
 	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/verify/origin"
-	"github.com/silt/silt/store"
 )
 
 // A pairing matches the source's columns with the table's. Its slices run in

@@ -14,9 +14,9 @@ import (
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/progress"
 	"github.com/silt/silt/internal/sink/offsets"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/verify/origin"
-	"github.com/silt/silt/store"
 )
 
 const (

@@ -18,9 +18,9 @@ import (
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/sink/resolve"
 	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/verify/origin"
-	"github.com/silt/silt/store"
 )
 
 var testSchema = arrow.NewSchema([]arrow.Field{

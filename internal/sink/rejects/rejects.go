@@ -16,9 +16,9 @@ import (
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/keys"
 	"github.com/silt/silt/internal/sink/offsets"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/store"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/keys"
 	"github.com/silt/silt/internal/sink/shape"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/store"
 )
 
 // A hit is a stored row of one of the batch's keys.

@@ -13,9 +13,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/sql/rows"
+	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/merge"
 )
 
 // Formats lists the values of Printer.Format.
@@ -41,9 +42,9 @@ func (p Printer) Rows(ctx context.Context, src merge.Source) error {
 	var f format
 	switch p.Format {
 	case "csv":
-		f = &csv{names: rows.Names(src.Schema())}
+		f = &csv{names: types.Names(src.Schema())}
 	case "json":
-		f = newJSON(rows.Names(src.Schema()))
+		f = newJSON(types.Names(src.Schema()))
 	default:
 		f = newTable(src.Schema())
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/text/width"
 
-	"github.com/silt/silt/internal/sql/rows"
+	"github.com/silt/silt/internal/types"
 )
 
 const (
@@ -27,7 +27,7 @@ type table struct {
 }
 
 func newTable(schema *arrow.Schema) *table {
-	t := &table{held: [][]string{rows.Names(schema)}}
+	t := &table{held: [][]string{types.Names(schema)}}
 	for i, f := range schema.Fields() {
 		id := f.Type.ID()
 		t.held[0][i], t.toRight = escape(f.Name), append(t.toRight, arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id))

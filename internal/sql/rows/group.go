@@ -9,8 +9,8 @@ import (
 
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/keys"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/merge"
 )
 
 // A numbering gives each different key a number, in the order of first appearance.

@@ -10,8 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/merge"
 )
 
 // A cursor stands on the next row of a sorted run.

@@ -12,9 +12,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/merge"
 )
 
 // fanIn is how many spilled runs are merged at once.
@@ -48,17 +48,8 @@ func NewSort(src merge.Source, order []SortKey, wanted int64, o merge.Options) (
 		}
 		return errors.Join(err, closeAll(s.runs))
 	}}
-	result.Source = Rename(sorted, Names(src.Schema()))
+	result.Source = Rename(sorted, types.Names(src.Schema()))
 	return result, nil
-}
-
-// Names returns the names of a schema's columns.
-func Names(schema *arrow.Schema) []string {
-	names := make([]string, schema.NumFields())
-	for i := range names {
-		names[i] = schema.Field(i).Name
-	}
-	return names
 }
 
 // A sorter's batches have each row's sort key as their last column.

@@ -11,8 +11,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge"
 	"github.com/silt/silt/internal/vec"
-	"github.com/silt/silt/merge"
 )
 
 // batchRows is the size of the batches that operators make.

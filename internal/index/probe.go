@@ -1,0 +1,97 @@
+package index
+
+import (
+	"math"
+	"runtime"
+	"sync"
+
+	"github.com/silt/silt/internal/index/run"
+	"github.com/silt/silt/internal/keys"
+)
+
+// shareKeys is the fewest keys that are worth a goroutine.
+const shareKeys = 2048
+
+// Probe calls found, once each, for every row of a covered file that has one of
+// the keys and is live, and for some that are deleted.
+func (v *View) Probe(set *keys.Set, found func(key, file int32, row uint32)) error {
+	_, err := v.ProbeFew(set, math.MaxInt, found)
+	return err
+}
+
+// ProbeFew is Probe, but may give up, with no call to found, once it has met more
+// than limit entries. It reports whether it got to the end.
+func (v *View) ProbeFew(set *keys.Set, limit int, found func(key, file int32, row uint32)) (done bool, err error) {
+	sorted := run.Sort(set.Hashes)
+	shares := make([]share, min(max(len(sorted)/shareKeys, 1), runtime.GOMAXPROCS(0)))
+	search := func(i int) {
+		shares[i].search(v, set, sorted[i*len(sorted)/len(shares):(i+1)*len(sorted)/len(shares)], limit/len(shares))
+	}
+	var others sync.WaitGroup
+	for i := 1; i < len(shares); i++ {
+		others.Go(func() { search(i) })
+	}
+	search(0)
+	others.Wait()
+	for _, s := range shares {
+		if s.err != nil {
+			return false, v.failed(v.runs[len(s.ends)], s.err)
+		} else if len(s.ends) < len(v.runs) {
+			return false, nil
+		}
+	}
+	for _, s := range shares {
+		from := 0
+		for i, to := range s.ends {
+			v.runs[i].resolve(s.hits[from:to], found)
+			from = to
+		}
+	}
+	return true, nil
+}
+
+// A share is one goroutine's part of a probe: a range of hashes, in every run.
+type share struct {
+	hits []run.Hit
+	ends []int // of the hits in each run that was searched to its end
+	err  error
+}
+
+func (s *share) search(v *View, set *keys.Set, sorted []run.Item, limit int) {
+	const firstStep = 8 // keys; the steps double, so repeats are noticed early
+	s.hits = make([]run.Hit, 0, len(sorted)*3/2)
+	for _, r := range v.runs {
+		for left, step := sorted, firstStep; len(left) > 0; left, step = left[step:], 2*step {
+			step = min(step, len(left))
+			if s.hits, s.err = r.Find(set, left[:step], s.hits); s.err != nil || len(s.hits) > limit {
+				return
+			}
+		}
+		s.ends = append(s.ends, len(s.hits))
+	}
+}
+
+// resolve passes on the hits that still stand for a row.
+func (r *viewedRun) resolve(hits []run.Hit, found func(key, file int32, row uint32)) {
+	for _, hit := range hits {
+		i := r.slotOf[hit.Addr>>slotShift]
+		if row, kept := r.slots[i].row(hit.Addr); kept == 1 && r.files[i] >= 0 {
+			found(int32(hit.Key), r.files[i], row)
+		}
+	}
+}
+
+// Count estimates how many live rows of covered files have the keys, and returns
+// how many entries, live or dead, a probe would look at. It reads only the index.
+func (v *View) Count(set *keys.Set) (live, entries int64, err error) {
+	sorted := run.Sort(set.Hashes)
+	for _, r := range v.runs {
+		n, err := r.Count(sorted)
+		if err != nil {
+			return 0, 0, v.failed(r, err)
+		}
+		live += int64(float64(n)*float64(v.live(r))/float64(max(r.Len(), 1)) + 0.5)
+		entries += n
+	}
+	return live, entries, nil
+}
