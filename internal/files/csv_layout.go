@@ -24,6 +24,11 @@ type row struct {
 }
 
 // filled returns the number of cells that are not empty.
+// onlyDashes is true of a row of units for columns that have none.
+func (r row) onlyDashes() bool {
+	return len(r.cells) > 1 && r.filled() > 0 && !slices.ContainsFunc(r.cells, func(c cell) bool { return c.text != "" && c.text != "-" })
+}
+
 func (r row) filled() (n int) {
 	for _, c := range r.cells {
 		if c.text != "" {
@@ -154,7 +159,9 @@ func (t *csvFile) detect(l *lineReader, hints *arrow.Schema) error {
 	if err := t.readNames(); err != nil || t.settings.skipAfterHeader != nil || len(rows) < 3 {
 		return err
 	}
-	if alike, unlike := agreement(rows[1], rows[2:]); alike == 0 && (unlike > 1 || unlike == 1 && rows[1].filled() == 1 && len(t.names) > 1 && len(rows) > 3) {
+	alike, unlike := agreement(rows[1], rows[2:])
+	if alike == 0 && (unlike > 1 || unlike == 1 && rows[1].filled() == 1 && len(t.names) > 1 && len(rows) > 3) ||
+		rows[1].onlyDashes() && !slices.ContainsFunc(rows[2:], row.onlyDashes) {
 		return rows[1].at.errorf("the row looks like units or a second header, not data; give skip_after_header => 1 to drop it, skip => %d if it is the header, or skip_after_header => 0 to keep it", rows[1].at.line-1)
 	}
 	return nil

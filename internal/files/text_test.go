@@ -124,6 +124,7 @@ func TestCSV(t *testing.T) {
 		{text: "a\n300", hints: "a byte", want: "error: line 2: column a: \"300\" is out of range"},
 		{text: "a\n45322", hints: "a date", want: "error: give dates => 'serial'"},
 		{text: "a,b\n1,2\nTotal,2", want: "error: line 3: the last row looks like totals"},
+		{text: "a,b\n,-\n1,2\n3,4", want: "error: line 2: the row looks like units"},
 		{text: "a,b\nkg,m\n1,2\n3,4", want: "error: line 2: the row looks like units"},
 		{text: "a,b\n1,2\n3\n4,5", want: "error: line 3: the row has 1 fields"},
 		{text: "a,b\r\n1,2\r\n3,4,5", want: "error: line 3: the row has 3 fields"},
