@@ -44,7 +44,7 @@ func newEngine(ctx context.Context, dir string, spec workload.Spec) (*engine, er
 	e := &engine{Source: workload.New(spec), folder: folder, table: table, keeper: upkeep.New(table, engineUpkeep)}
 	_, err = table.Update(ctx, func(tx *txn.Tx) error {
 		m := store.Metadata{Schema: e.Schema(), Properties: map[string]string{store.DeletionVectorsProperty: "true"}}
-		return tx.SetMetadata(ctx, txn.WithKey(m, e.KeyNames()))
+		return tx.SetMetadata(txn.WithKey(m, e.KeyNames()))
 	})
 	if err != nil {
 		return nil, err

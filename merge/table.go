@@ -75,7 +75,7 @@ func Create(ctx context.Context, location string, schema *arrow.Schema, key []st
 			return expr.Errorf(expr.DuplicateTable, "%s already holds a table", location)
 		}
 		tx.Describe("CREATE TABLE", nil, nil)
-		return tx.SetMetadata(ctx, txn.WithKey(metadata, key))
+		return tx.SetMetadata(txn.WithKey(metadata, key))
 	})
 	if err != nil {
 		return nil, err

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
@@ -72,7 +73,7 @@ type worker struct {
 }
 
 func (w *worker) run(ctx context.Context) error {
-	schemas, err := registry.New(registry.Options{URL: w.Registry})
+	schemas, err := registry.New(config.SchemaRegistry{URL: w.Registry})
 	if err != nil {
 		return err
 	}

@@ -201,7 +201,7 @@ func check(ctx context.Context, warehouse string, rows []int64) error {
 		}
 		var got int64
 		for _, f := range table.Snapshot().Files() {
-			got += f.Rows - f.DeletedRows
+			got += f.LiveRows()
 		}
 		if got != want {
 			return fmt.Errorf("table t%d has %d rows, want %d", i, got, want)

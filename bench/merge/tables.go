@@ -60,7 +60,7 @@ func (t target) fill(ctx context.Context, table *txn.Table, rows int64) error {
 	metadata := store.Metadata{Schema: t.columns.schema(), Properties: map[string]string{store.DeletionVectorsProperty: "true"}}
 	_, err := table.Update(ctx, func(tx *txn.Tx) error {
 		tx.Describe("CREATE TABLE", nil, nil)
-		return tx.SetMetadata(ctx, txn.WithIndexes(txn.WithKey(metadata, t.key), t.indexes))
+		return tx.SetMetadata(txn.WithIndexes(txn.WithKey(metadata, t.key), t.indexes))
 	})
 	rowsOf := func(file int64) []int64 { return span(file*rows/t.files, (file+1)*rows/t.files) }
 	for file := int64(0); file < t.files-t.foreignFiles && err == nil; file++ {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/store"
+	"github.com/silt/silt/internal/types"
 )
 
 //go:embed scan.py
@@ -54,10 +55,7 @@ func rewrite(ctx context.Context, fromDir, toDir string) error {
 	if err != nil {
 		return err
 	}
-	var columns []string
-	for _, f := range s.Schema.Fields() {
-		columns = append(columns, f.Name)
-	}
+	columns := types.Names(s.Schema)
 	w := to.NewWriter(ctx, base, store.Data)
 	defer w.Abort()
 	for _, f := range s.Files() {

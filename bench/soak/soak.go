@@ -55,7 +55,7 @@ func start(ctx context.Context, s settings) (k *soak, err error) {
 		return nil, err
 	}
 	m := store.Metadata{Schema: k.source.Schema(), Properties: map[string]string{store.DeletionVectorsProperty: "true"}}
-	if _, err := k.table.Update(ctx, func(tx *txn.Tx) error { return tx.SetMetadata(ctx, txn.WithKey(m, k.source.KeyNames())) }); err != nil {
+	if _, err := k.table.Update(ctx, func(tx *txn.Tx) error { return tx.SetMetadata(txn.WithKey(m, k.source.KeyNames())) }); err != nil {
 		return nil, err
 	}
 	if err := k.upsert(ctx, k.source.Batch(s.rows, k.source.Snapshot), 0); err != nil {

@@ -7,9 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/internal/preflight"
+	"github.com/silt/silt/internal/visible"
 )
-
-func init() { commands = append(commands, newCheckCommand) }
 
 func newCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -40,7 +39,7 @@ It writes nothing to any table, and exits 1 if a test fails.`,
 				failures++
 			}
 			text := strings.ReplaceAll(f.Text, "\n", "\n        ")
-			_, _ = fmt.Fprintln(cmd.OutOrStdout(), harmless(fmt.Sprintf("%-5s %s: %s", f.Level, f.Subject, text)))
+			_, _ = fmt.Fprintln(cmd.OutOrStdout(), visible.Lines(fmt.Sprintf("%-5s %s: %s", f.Level, f.Subject, text)))
 		})
 		if failures > 0 && cmd.Context().Err() == nil {
 			return fmt.Errorf("%d of the checks failed", failures)

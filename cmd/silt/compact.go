@@ -12,8 +12,6 @@ import (
 	"github.com/silt/silt/internal/store"
 )
 
-func init() { commands = append(commands, newCompactCommand) }
-
 func newCompactCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compact [TABLE...]",

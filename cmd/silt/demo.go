@@ -10,8 +10,6 @@ import (
 	"github.com/silt/silt/internal/demo"
 )
 
-func init() { commands = append(commands, newDemoCommand) }
-
 func newDemoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",

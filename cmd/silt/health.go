@@ -8,8 +8,6 @@ import (
 	"github.com/silt/silt/internal/web"
 )
 
-func init() { commands = append(commands, newHealthCommand) }
-
 func newHealthCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "health",

@@ -14,9 +14,8 @@ import (
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/progress"
 	"github.com/silt/silt/internal/scaffold"
+	"github.com/silt/silt/internal/visible"
 )
-
-func init() { commands = append(commands, newInitCommand) }
 
 type initFlags struct {
 	path, brokers, registry, warehouse, topics string
@@ -116,11 +115,11 @@ func printSurvey(cmd *cobra.Command, topics []scaffold.Topic) (usable int) {
 		if usable++; usable == 1 {
 			_, _ = fmt.Fprintln(table, "TOPIC\tFORMAT\tENCODING\tKEY\tWARNINGS")
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\n", t.Name, t.Format, t.Encoding, harmless(strings.Join(t.Key, ", ")), len(t.Warnings))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\n", t.Name, t.Format, t.Encoding, visible.Lines(strings.Join(t.Key, ", ")), len(t.Warnings))
 	}
 	_ = table.Flush() // progress only
 	for _, line := range left {
-		cmd.PrintErrln(harmless(line))
+		cmd.PrintErrln(visible.Lines(line))
 	}
 	return usable
 }

@@ -6,23 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
-	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
-	"github.com/silt/silt/internal/consumer"
-	"github.com/silt/silt/internal/route"
 	"github.com/silt/silt/internal/seek"
 	"github.com/silt/silt/internal/sink/offsets"
-	"github.com/silt/silt/internal/store"
-	"github.com/silt/silt/internal/warehouse"
 )
-
-func init() { commands = append(commands, newOffsetsCommand) }
 
 func newOffsetsCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -53,84 +45,6 @@ The offsets are the tables' own; the consumer group only holds a copy.`,
 	return cmd
 }
 
-// An offsetView reads the tables' side and the brokers' side of the offsets.
-type offsetView struct {
-	cfg       *config.Config
-	warehouse *warehouse.Warehouse
-	admin     *consumer.Admin // nil if no brokers are configured
-	resolved  []config.Table  // nil until the brokers have answered
-}
-
-func openOffsetView(ctx context.Context, flags *configFlags) (v *offsetView, err error) {
-	v = &offsetView{}
-	if v.cfg, err = flags.load(); err != nil {
-		return nil, err
-	}
-	if v.warehouse, err = warehouse.Open(ctx, v.cfg.Warehouse, v.cfg.Storage); err != nil {
-		return nil, err
-	}
-	if len(v.cfg.Kafka.Brokers) > 0 {
-		v.admin, err = consumer.NewAdmin(v.cfg.Kafka)
-	}
-	return v, err
-}
-
-func (v *offsetView) close() {
-	if v.admin != nil {
-		v.admin.Close()
-	}
-}
-
-func (v *offsetView) resolve(ctx context.Context) error {
-	if v.admin == nil {
-		return nil
-	}
-	topics, err := v.admin.Topics(ctx)
-	if err == nil {
-		v.resolved = route.Resolve(v.cfg.Tables, topics)
-	}
-	return err
-}
-
-// names lists the configured tables, and those in the warehouse that a template yields.
-func (v *offsetView) names(ctx context.Context) ([]string, error) {
-	names, err := v.warehouse.Tables(ctx)
-	names = slices.DeleteFunc(names, func(name string) bool {
-		_, err := route.Entry(v.cfg.Tables, name)
-		return err != nil
-	})
-	for _, t := range slices.Concat(v.cfg.Tables, v.resolved) {
-		if !route.PerTopic(t.Name) && !route.PerSource(t.Name) {
-			names = append(names, t.Name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), err
-}
-
-func (v *offsetView) table(ctx context.Context, name string) (*store.Table, error) {
-	if _, err := route.Entry(v.cfg.Tables, name); err != nil {
-		return nil, usagef("%w", err)
-	}
-	folder, err := v.warehouse.Table(name)
-	if err != nil {
-		return nil, usagef("%w", err)
-	}
-	return store.Open(ctx, folder)
-}
-
-func (v *offsetView) rows(ctx context.Context, name string, table *store.Table) ([]seek.Row, error) {
-	at, err := offsets.Read(table.Snapshot().Txns())
-	if err != nil {
-		return nil, err
-	}
-	var extents []change.Extent
-	if spec, unfed := route.Entry(v.resolved, name); unfed == nil {
-		extents, err = v.admin.Extents(ctx, spec.Topics)
-	}
-	return seek.Rows(at, extents), err
-}
-
 // An offsetLine is one line of output. What is unknown is nil.
 type offsetLine struct {
 	Table     string `json:"table"`
@@ -149,7 +63,7 @@ type offsetLine struct {
 func (v *offsetView) lines(ctx context.Context, names []string) (lines []offsetLine, err error) {
 	failure := v.resolve(ctx)
 	if len(names) == 0 {
-		if names, err = v.names(ctx); err != nil {
+		if names, err = describedTables(ctx, v.cfg, v.warehouse, v.resolved...); err != nil {
 			return nil, err
 		}
 	}

@@ -114,9 +114,6 @@ func (v *offsetView) commit(ctx context.Context, name string, moves []seek.Move,
 	if o.Table, err = v.warehouse.Table(name); err != nil {
 		return err
 	}
-	if o.Rejects, err = v.warehouse.Rejects(name); err != nil {
-		return err
-	}
 	table, err := sink.Open(ctx, o)
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/silt/silt/internal/inspect"
+	"github.com/silt/silt/internal/sink/rejects"
 	"github.com/silt/silt/internal/web"
 )
 
@@ -63,8 +64,13 @@ func offers(t *testing.T) (lines []string) {
 	for _, m := range web.Metrics {
 		lines = append(lines, fmt.Sprintf("metric %s %s %v", m.Name, m.Kind, m.Labels))
 	}
-	for f := range reflect.TypeFor[inspect.Table]().Fields() {
-		lines = append(lines, "json silt status "+f.Tag.Get("json"))
+	for command, line := range map[string]any{"status": inspect.Table{}, "offsets": offsetLine{}} {
+		for f := range reflect.TypeOf(line).Fields() {
+			lines = append(lines, "json silt "+command+" "+f.Tag.Get("json"))
+		}
+	}
+	for name := range rejectObject("", rejects.Entry{}) {
+		lines = append(lines, "json silt rejects "+name)
 	}
 	for name, text := range repositoryFiles(t, []string{"."}, ".go") {
 		if strings.HasSuffix(name, "_test.go") || strings.Contains(name, "internal/") {

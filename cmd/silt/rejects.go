@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
-	"strconv"
 	"text/tabwriter"
 	"time"
 	"unicode/utf8"
@@ -15,14 +13,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/config"
-	"github.com/silt/silt/internal/route"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/sink/rejects"
 	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/visible"
 	"github.com/silt/silt/internal/warehouse"
 )
-
-func init() { commands = append(commands, newRejectsCommand) }
 
 func newRejectsCommand() *cobra.Command {
 	cmd := newRejectsListCommand("rejects")
@@ -54,54 +50,12 @@ func (f *rejectFlags) chooses(e rejects.Entry) bool {
 		(f.offset < 0 || f.offset == e.Record.Offset)
 }
 
-// eachNamedTable calls f for the named tables, or for all that the warehouse holds and the config describes.
-func eachNamedTable(ctx context.Context, flags *configFlags, names []string, f func(*config.Config, *warehouse.Warehouse, config.Table) error) error {
-	cfg, err := flags.load()
-	if err != nil {
-		return err
-	}
-	w, err := warehouse.Open(ctx, cfg.Warehouse, cfg.Storage)
-	if err != nil {
-		return err
-	}
-	if len(names) == 0 {
-		if names, err = describedTables(ctx, cfg, w); err != nil {
-			return err
-		}
-	}
-	for _, name := range names {
-		spec, err := route.Entry(cfg.Tables, name)
-		if err != nil {
-			return usagef("%w", err)
-		}
-		if err := f(cfg, w, spec); err != nil {
-			return fmt.Errorf("table %s: %w", name, err)
-		}
-	}
-	return nil
-}
-
-func describedTables(ctx context.Context, cfg *config.Config, w *warehouse.Warehouse) ([]string, error) {
-	names, err := w.Tables(ctx)
-	names = slices.DeleteFunc(names, func(name string) bool {
-		_, err := route.Entry(cfg.Tables, name)
-		return err != nil
-	})
-	for _, t := range cfg.Tables { // a table may have rejects before it has a version
-		if !route.PerTopic(t.Name) && !route.PerSource(t.Name) {
-			names = append(names, t.Name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), err
-}
-
 func openRejects(ctx context.Context, w *warehouse.Warehouse, name string) (*txn.Table, error) {
-	folder, err := w.Rejects(name)
+	folder, err := w.Table(name)
 	if err != nil {
 		return nil, err
 	}
-	return txn.Open(ctx, folder, txn.Options{})
+	return rejects.Open(ctx, folder, nil)
 }
 
 func newRejectsListCommand(name string) *cobra.Command {
@@ -159,21 +113,7 @@ func (l *rejectList) add(table string, e rejects.Entry, word, reason string) {
 	if l.lines++; l.lines == 1 {
 		_, _ = fmt.Fprintf(l, "TABLE\tTOPIC\tPARTITION\tOFFSET\t%s\tREASON\n", l.heading)
 	}
-	_, _ = fmt.Fprintf(l, "%s\t%s\t%d\t%d\t%s\t%s\n", table, oneLine(e.Stream.Topic), e.Stream.Partition, e.Record.Offset, oneLine(word), oneLine(reason))
-}
-
-// oneLine escapes what could break a column or steer a terminal.
-func oneLine(text string) string {
-	var line []byte
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			line = utf8.AppendRune(line, r)
-		} else {
-			quoted := strconv.QuoteRune(r)
-			line = append(line, quoted[1:len(quoted)-1]...)
-		}
-	}
-	return string(line)
+	_, _ = fmt.Fprintf(l, "%s\t%s\t%d\t%d\t%s\t%s\n", table, visible.Line(e.Stream.Topic), e.Stream.Partition, e.Record.Offset, visible.Line(word), visible.Line(reason))
 }
 
 func rejectObject(table string, e rejects.Entry) map[string]any {

@@ -8,37 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/config"
-	"github.com/silt/silt/internal/decode"
-	"github.com/silt/silt/internal/pipeline"
 	"github.com/silt/silt/internal/sink"
 	"github.com/silt/silt/internal/sink/rejects"
 	"github.com/silt/silt/internal/warehouse"
 )
-
-// withSinks calls f with the sink of each named table, or of every table.
-func withSinks(cmd *cobra.Command, flags *configFlags, names []string, f func(name string, s *sink.Sink) error) error {
-	ctx := cmd.Context()
-	return eachNamedTable(ctx, flags, names, func(cfg *config.Config, w *warehouse.Warehouse, spec config.Table) (err error) {
-		o := sink.Options{Config: spec, CacheDir: cfg.CacheDir, Logger: newLogger(cmd, cfg.Log),
-			Limits: decode.Limits{RecordBytes: int(cfg.Limits.RecordBytes), Depth: cfg.Limits.Depth, Columns: cfg.Limits.Columns}}
-		if o.Table, err = w.Table(spec.Name); err != nil {
-			return err
-		}
-		if o.Rejects, err = w.Rejects(spec.Name); err != nil {
-			return err
-		}
-		if o.Registry, err = pipeline.NewRegistry(cfg.SchemaRegistry); err != nil {
-			return err
-		} else if o.Registry != nil {
-			defer o.Registry.Close()
-		}
-		s, err := sink.Open(ctx, o)
-		if err != nil {
-			return err
-		}
-		return errors.Join(f(spec.Name, s), s.Close(ctx))
-	})
-}
 
 var verdictReasons = map[sink.Verdict]string{
 	sink.Overtaken: "a newer change has come for its key, or may have",

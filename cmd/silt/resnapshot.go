@@ -10,8 +10,6 @@ import (
 	"github.com/silt/silt/internal/sink"
 )
 
-func init() { commands = append(commands, newResnapshotCommand) }
-
 func newResnapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resnapshot",

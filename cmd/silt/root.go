@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/status"
+	"github.com/silt/silt/internal/visible"
 )
 
 // The exit codes.
@@ -23,10 +22,7 @@ const (
 	exitUsage   = 2
 )
 
-// commands holds a constructor for each command; each file adds its own from
-// init. A fresh tree for every execution keeps flags apart in tests.
-var commands []func() *cobra.Command
-
+// newRoot returns a fresh tree of commands, which keeps flags apart in tests.
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "silt",
@@ -44,8 +40,17 @@ Exit 0 is success, 1 a failure, and 2 a mistake in the command or the config.`,
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("silt {{.Version}}\n")
-	for _, command := range commands {
-		root.AddCommand(command())
+	root.AddGroup(&cobra.Group{ID: "start", Title: "Set up and run:"}, &cobra.Group{ID: "look", Title: "Look:"}, &cobra.Group{ID: "mend", Title: "Maintain:"})
+	for group, commands := range map[string][]*cobra.Command{
+		"start": {newDemoCommand(), newInitCommand(), newCheckCommand(), newRunCommand(), newLoadCommand()},
+		"look":  {newStatusCommand(), newVerifyCommand(), newSQLCommand(), newHealthCommand()},
+		"mend":  {newRejectsCommand(), newOffsetsCommand(), newResnapshotCommand(), newCompactCommand(), newVacuumCommand()},
+		"":      {newSchemaCommand(), newVersionCommand()},
+	} {
+		for _, command := range commands {
+			command.GroupID = group
+			root.AddCommand(command)
+		}
 	}
 	return root
 }
@@ -68,7 +73,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if err == nil {
 		return exitOK
 	}
-	_, _ = fmt.Fprintf(stderr, "silt: %v\n", err)
+	_, _ = fmt.Fprintf(stderr, "silt: %s\n", visible.Lines(err.Error()))
 	if _, ok := errors.AsType[*config.Error](err); ok {
 		return exitUsage
 	}
@@ -83,64 +88,6 @@ type usageError struct{ error }
 
 // usagef returns an error that exits with exitUsage.
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-const defaultConfigFile = "silt.yaml"
-
-// configFlags are the flags by which a command gets its config.
-type configFlags struct {
-	path      string
-	warehouse string
-	overrides []string
-}
-
-// addConfigFlags gives cmd the flags -c and --set.
-func addConfigFlags(cmd *cobra.Command) *configFlags {
-	var f configFlags
-	cmd.Flags().StringVarP(&f.path, "config", "c", "", "the config `file` (default $SILT_CONFIG, or "+defaultConfigFile+")")
-	cmd.Flags().StringArrayVar(&f.overrides, "set", nil, "override a config key, as `key=value`; may be repeated")
-	_ = cmd.MarkFlagFilename("config", "yaml", "yml", "json") // fails only if there is no such flag
-	return &f
-}
-
-// withWarehouse also gives cmd the flag -w, with which it needs no config file.
-func (f *configFlags) withWarehouse(cmd *cobra.Command) *configFlags {
-	cmd.Flags().StringVarP(&f.warehouse, "warehouse", "w", "", "the `folder` or URL that holds the tables, in place of the config's")
-	return f
-}
-
-// load reads and validates the config, afresh at each call.
-func (f *configFlags) load() (*config.Config, error) {
-	var overrides []string
-	if f.warehouse != "" {
-		overrides = append(overrides, "warehouse="+f.warehouse)
-	}
-	overrides = append(overrides, f.overrides...)
-	path := f.path
-	if path == "" {
-		path = os.Getenv("SILT_CONFIG")
-	}
-	if path != "" {
-		return config.Load(path, overrides...)
-	}
-	if _, err := os.Stat(defaultConfigFile); !errors.Is(err, fs.ErrNotExist) {
-		return config.Load(defaultConfigFile, overrides...)
-	}
-	if len(overrides) == 0 && os.Getenv("SILT_WAREHOUSE") == "" {
-		return nil, usagef("there is no %s here: name a config with -c, or write one with 'silt init'", defaultConfigFile)
-	}
-	return config.Load("", overrides...)
-}
-
-// newLogger returns a logger that writes to the command's standard error.
-func newLogger(cmd *cobra.Command, c config.Log) *slog.Logger {
-	var level slog.Level
-	_ = level.UnmarshalText([]byte(c.Level)) // validated; unset means info
-	options := &slog.HandlerOptions{Level: level}
-	if c.Format == "json" {
-		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
-	}
-	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
-}
 
 // isTerminal reports whether a command's input or output is a terminal.
 func isTerminal(stream any) bool {

@@ -15,8 +15,6 @@ import (
 	"github.com/silt/silt/internal/status"
 )
 
-func init() { commands = append(commands, newRunCommand) }
-
 func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",

@@ -18,8 +18,6 @@ import (
 	"github.com/silt/silt/internal/warehouse"
 )
 
-func init() { commands = append(commands, newSQLCommand) }
-
 type sqlFlags struct {
 	config       *configFlags
 	format, file string
@@ -43,7 +41,7 @@ A script stops at its first error. Rows go to standard output, and counts of cha
 		RunE: f.run,
 	}
 	f.config = addConfigFlags(cmd).withWarehouse(cmd)
-	cmd.Flags().StringVar(&f.format, "format", "table", "how to print rows: table, csv, or json (an object a line)")
+	cmd.Flags().StringVar(&f.format, "format", "table", "how to print rows: table, csv, exact-csv (with no guard against formulas), or json (an object a line)")
 	cmd.Flags().StringVarP(&f.file, "file", "f", "", "read the statements from this `file`")
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(output.Formats, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return cmd
@@ -51,7 +49,7 @@ A script stops at its first error. Rows go to standard output, and counts of cha
 
 func (f *sqlFlags) run(cmd *cobra.Command, args []string) error {
 	if f.format = strings.ToLower(f.format); !slices.Contains(output.Formats, f.format) {
-		return usagef("--format is table, csv or json, not %q", f.format)
+		return usagef("--format is table, csv, exact-csv or json, not %q", f.format)
 	}
 	ctx := cmd.Context()
 	script, err := f.script(args)

@@ -15,6 +15,7 @@ import (
 	"github.com/silt/silt/internal/sql"
 	"github.com/silt/silt/internal/sql/output"
 	"github.com/silt/silt/internal/sql/syntax"
+	"github.com/silt/silt/internal/visible"
 )
 
 // prompt runs statements as they are typed, and carries on after an error.
@@ -37,7 +38,7 @@ func prompt(ctx context.Context, session *sql.Session, terminal *os.File, printe
 			err = session.Execute(ctx, statement, printer)
 		}
 		if err != nil {
-			_, _ = fmt.Fprintln(printer.Notes, "error:", err)
+			_, _ = fmt.Fprintln(printer.Notes, "error:", visible.Lines(err.Error()))
 		}
 	}
 	return ctx.Err()

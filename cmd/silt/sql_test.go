@@ -33,6 +33,19 @@ func TestSQLFormats(t *testing.T) {
 	}
 }
 
+func TestCSVHoldsNoFormulaUnlessExact(t *testing.T) {
+	query := `SELECT '=1+1' AS "@a", ' +x' AS b, '-5' AS c, -5 AS d, '-' AS e`
+	for format, want := range map[string]sqlResult{
+		"exact-csv": {stdout: "@a,b,c,d,e\n=1+1,\" +x\",-5,-5,-\n"},
+		"csv": {0, "'@a,b,c,d,e\n'=1+1,' +x,-5,-5,-\n",
+			"an apostrophe was put before 3 texts that a spreadsheet would run as a formula; --format exact-csv adds none\n"},
+	} {
+		if got := runSQL(t, "", "--warehouse", t.TempDir(), "--format", format, query); got != want {
+			t.Errorf("%s: got %+v, want %+v", format, got, want)
+		}
+	}
+}
+
 func TestSQLInputs(t *testing.T) {
 	dir := t.TempDir()
 	lake, script, config := filepath.Join(dir, "lake"), filepath.Join(dir, "a.sql"), filepath.Join(dir, "silt.yaml")

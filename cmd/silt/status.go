@@ -11,15 +11,14 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/inspect"
 	"github.com/silt/silt/internal/progress"
+	"github.com/silt/silt/internal/visible"
 )
-
-func init() { commands = append(commands, newStatusCommand) }
 
 const watchInterval = 2 * time.Second
 
@@ -68,9 +67,7 @@ func repeat(ctx context.Context, f func() error) error {
 		if err := f(); err != nil && ctx.Err() == nil {
 			return err
 		}
-		select {
-		case <-time.After(watchInterval):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, watchInterval) {
 			return nil
 		}
 	}
@@ -131,7 +128,7 @@ func printStatus(w io.Writer, o inspect.Overview, asJSON, watching bool) error {
 	_, _ = fmt.Fprintln(table, strings.Join(rows, "\n")) // to a buffer
 	_ = table.Flush()
 	for _, note := range notes {
-		fmt.Fprintf(&b, "\n%s\n", harmless(note))
+		fmt.Fprintf(&b, "\n%s\n", visible.Lines(note))
 	}
 	_, err := b.WriteTo(w)
 	return err
@@ -150,14 +147,4 @@ func spellSeconds(seconds float64) string {
 		return d.Round(100 * time.Millisecond).String()
 	}
 	return d.Round(time.Second).String()
-}
-
-// harmless keeps outside text from steering the terminal.
-func harmless(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
 }

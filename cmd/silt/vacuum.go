@@ -10,9 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/internal/upkeep"
+	"github.com/silt/silt/internal/visible"
 )
-
-func init() { commands = append(commands, newVacuumCommand) }
 
 func newVacuumCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -56,7 +55,7 @@ func vacuumTable(ctx context.Context, t keptTable, o upkeep.VacuumOptions, out i
 	for _, g := range garbage {
 		for _, f := range g.Files {
 			if files, size = files+1, size+f.Size; o.DryRun {
-				fmt.Fprintln(&report, harmless(t.name+"/"+f.Name))
+				fmt.Fprintln(&report, visible.Lines(t.name+"/"+f.Name))
 			}
 		}
 		if len(g.Files) > 0 {

@@ -16,9 +16,8 @@ import (
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/verify"
 	"github.com/silt/silt/internal/verify/origin"
+	"github.com/silt/silt/internal/visible"
 )
-
-func init() { commands = append(commands, newVerifyCommand) }
 
 // verification is one run of `silt verify`.
 type verification struct {
@@ -149,6 +148,6 @@ func (v *verification) print(r verify.Result, err error) (passed bool) {
 	for _, note := range r.Notes {
 		lines = append(lines, "note: "+note)
 	}
-	_, _ = fmt.Fprintln(v.cmd.OutOrStdout(), harmless(strings.Join(lines, "\n                ")))
+	_, _ = fmt.Fprintln(v.cmd.OutOrStdout(), visible.Lines(strings.Join(lines, "\n                ")))
 	return verdict == "ok"
 }

@@ -5,8 +5,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
+	"strings"
 	"time"
 )
 
@@ -61,4 +63,31 @@ func Read(ctx context.Context, b Bucket, name string) ([]byte, error) {
 	}
 	data, err := io.ReadAll(r)
 	return data, errors.Join(err, r.Close())
+}
+
+// CheckName refuses a name that is empty, absolute, or could leave the bucket.
+func CheckName(name string) error {
+	for part := range strings.SplitSeq(name, "/") {
+		if part == "" || part == "." || part == ".." || strings.ContainsRune(part, 0) {
+			return fmt.Errorf("invalid object name %q", name)
+		}
+	}
+	return nil
+}
+
+// ReadAt fills p from the object's bytes at off. An object that ends sooner
+// gives io.ErrUnexpectedEOF.
+func ReadAt(ctx context.Context, b Bucket, name string, p []byte, off int64) error {
+	r, err := b.ReadRange(ctx, name, off, int64(len(p)))
+	if err != nil {
+		return err
+	}
+	defer r.Close() //nolint:errcheck // nothing was written
+	if _, err = io.ReadFull(r, p); err == io.EOF {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return fmt.Errorf("read %s: %w", name, err)
+	}
+	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"syscall"
 
 	"github.com/silt/silt/internal/fault"
@@ -105,9 +104,6 @@ func makeDir(dir string) error {
 }
 
 func syncDir(dir string) error {
-	if runtime.GOOS == "windows" { // folders cannot be synced there
-		return nil
-	}
 	f, err := os.Open(dir)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/fault"
 )
 
@@ -35,12 +36,7 @@ func again(ctx context.Context, err error, try int) bool {
 		return false
 	}
 	wait := firstBackoff << (try - 1)
-	select {
-	case <-time.After(wait/2 + rand.N(wait)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return clock.Sleep(ctx, wait/2+rand.N(wait))
 }
 
 func retry(ctx context.Context, call func() error) error {

@@ -2,38 +2,10 @@ package bucket
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"iter"
 	"strings"
 )
-
-// CheckName refuses a name that is empty, absolute, or could leave the bucket.
-func CheckName(name string) error {
-	for part := range strings.SplitSeq(name, "/") {
-		if part == "" || part == "." || part == ".." || strings.ContainsRune(part, 0) {
-			return fmt.Errorf("invalid object name %q", name)
-		}
-	}
-	return nil
-}
-
-// ReadAt fills p from the object's bytes at off. An object that ends sooner
-// gives io.ErrUnexpectedEOF.
-func ReadAt(ctx context.Context, b Bucket, name string, p []byte, off int64) error {
-	r, err := b.ReadRange(ctx, name, off, int64(len(p)))
-	if err != nil {
-		return err
-	}
-	defer r.Close() //nolint:errcheck // nothing was written
-	if _, err = io.ReadFull(r, p); err == io.EOF {
-		err = io.ErrUnexpectedEOF
-	}
-	if err != nil {
-		return fmt.Errorf("read %s: %w", name, err)
-	}
-	return nil
-}
 
 // Sub returns the folder prefix of b as a bucket of its own.
 func Sub(b Bucket, prefix string) Bucket {

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
@@ -56,6 +57,14 @@ func (a *Admin) Topics(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
+// Vacant reports whether a group is known to have no members. For a user who may
+// not describe it, it is not.
+func (a *Admin) Vacant(ctx context.Context, group string) bool {
+	groups, err := a.adm.DescribeGroups(ctx, group)
+	g := groups[group]
+	return err == nil && len(g.Members) == 0 && (g.Err == nil || errors.Is(g.Err, kerr.GroupIDNotFound))
+}
+
 // metadata bypasses the client's cache, which could hide a re-created topic.
 func (a *Admin) metadata(ctx context.Context, topics []string) ([]kmsg.MetadataResponseTopic, error) {
 	request := kmsg.NewPtrMetadataRequest()
@@ -95,7 +104,7 @@ func (a *Admin) Extents(ctx context.Context, topics []string) ([]change.Extent, 
 			stream := change.Stream{Topic: *t.Topic, TopicID: topicID(t.TopicID), Partition: p}
 			start, err := listed(starts, startErr, stream)
 			end, err2 := listed(ends, endErr, stream)
-			if err = firstError(err, err2); err != nil {
+			if err = cmp.Or(err, err2); err != nil {
 				problem = err
 				continue
 			}
@@ -118,19 +127,12 @@ func listed(offsets kadm.ListedOffsets, listErr error, s change.Stream) (int64, 
 	o, ok := offsets.Lookup(s.Topic, s.Partition)
 	err := o.Err
 	if !ok || (err == nil && o.Offset < 0) {
-		err = firstError(listErr, kerr.LeaderNotAvailable)
+		err = cmp.Or[error](listErr, kerr.LeaderNotAvailable)
 	}
 	if err != nil {
 		return 0, classify("list offsets of "+describe(s), err)
 	}
 	return o.Offset, nil
-}
-
-func firstError(a, b error) error {
-	if a != nil {
-		return a
-	}
-	return b
 }
 
 // topicID spells an id as Kafka's own tools do. Brokers before 2.8 have none.

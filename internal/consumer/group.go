@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -153,7 +154,7 @@ func (g *Group) Mirror(ctx context.Context, offsets map[string]map[int32]int64) 
 		}
 		for _, t := range response.Topics {
 			for _, p := range t.Partitions {
-				failure = firstError(failure, kerr.ErrorForCode(p.ErrorCode))
+				failure = cmp.Or(failure, kerr.ErrorForCode(p.ErrorCode))
 			}
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/clock"
 )
 
 const (
@@ -112,10 +113,7 @@ func (l *lane) run() {
 		o := l.plan(cancel)
 		l.carryOut(o)
 		if o.wait {
-			select {
-			case <-ctx.Done():
-			case <-time.After(pausePatience / 2):
-			}
+			clock.Sleep(ctx, pausePatience/2)
 		} else if ctx.Err() == nil {
 			l.deal(l.client.PollFetches(ctx))
 		}

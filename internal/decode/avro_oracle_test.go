@@ -18,6 +18,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/linkedin/goavro/v2"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
 )
@@ -277,6 +278,6 @@ func TestAvroDecimalsOfManyScalesAndSizes(t *testing.T) {
 			want += fmt.Sprintf(" s%d=%s", scale, new(big.Rat).SetFrac(v, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)).FloatString(scale))
 		}
 		encoded := must(codec.BinaryFromNative([]byte(frame), value))(t)
-		run(t, decode.Options{Format: decode.Rows, Registry: schemas.client(t, "")}, change.Record{Value: encoded}).want(t, want)
+		run(t, decode.Options{Format: config.FormatRows, Registry: schemas.client(t, "")}, change.Record{Value: encoded}).want(t, want)
 	}
 }

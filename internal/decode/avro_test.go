@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/registry"
@@ -81,7 +82,7 @@ func TestAvroTypes(t *testing.T) {
 	} {
 		schemas := fakeRegistry{}
 		frame := schemas.add("AVRO", `{"type":"record","name":"R","fields":[{"name":"v","type":`+c[0]+`}]}`)
-		if got := run(t, decode.Options{Format: decode.Rows, Registry: schemas.client(t, "")}, record("", frame+c[1])).cell(); got != c[2] {
+		if got := run(t, decode.Options{Format: config.FormatRows, Registry: schemas.client(t, "")}, record("", frame+c[1])).cell(); got != c[2] {
 			t.Errorf("%s:\ngot  %s\nwant %s", c[0], got, c[2])
 		}
 	}
@@ -94,14 +95,14 @@ func TestASchemaThatDoublesAtEachLevelIsRefusedQuickly(t *testing.T) {
 	}
 	schemas := fakeRegistry{}
 	frame := schemas.add("AVRO", text)
-	run(t, decode.Options{Format: decode.Rows, Registry: schemas.client(t, "")}, record("", frame)).want(t, "reject")
+	run(t, decode.Options{Format: config.FormatRows, Registry: schemas.client(t, "")}, record("", frame)).want(t, "reject")
 }
 
 func TestFlattenedAvroWithABareKey(t *testing.T) {
 	schemas := fakeRegistry{}
 	key := schemas.avro(t, `"long"`)
 	value := schemas.avro(t, `{"type":"record","name":"R","fields":[{"name":"n","type":"int"},{"name":"__deleted","type":"string"}]}`)
-	o := decode.Options{Format: decode.Rows, Key: []string{"id"}, Registry: schemas.client(t, "")}
+	o := decode.Options{Format: config.FormatRows, Key: []string{"id"}, Registry: schemas.client(t, "")}
 	run(t, o, record(key("7"), value(`{"n":1,"__deleted":"false"}`)), record(key("7"), value(`{"n":1,"__deleted":"true"}`)), record(key("7"), "")).
 		want(t, "update n=1 id=7", "delete n=1 id=7", "tombstone id=7")
 }
@@ -128,10 +129,10 @@ func TestFramings(t *testing.T) {
 		{"", "", "__value_schema_id", "\x01" + strings.Repeat("\x00", 8) + long}, {"", "", "__value_schema_id", long[3:]},
 		{"", "", "apicurio.value.globalId", long}, {"", "", "apicurio.value.contentId", long[4:]}, {"", long[3:], "apicurio.key.globalId", "\x01\x01\x01\x01"},
 	} {
-		o := decode.Options{Format: decode.Rows, Registry: schemas.client(t, c.framing)}
+		o := decode.Options{Format: config.FormatRows, Registry: schemas.client(t, c.framing)}
 		run(t, o, record("", c.prefix+"\x00", c.header, c.id)).want(t, "update k={id: 0}")
 	}
-	run(t, decode.Options{Format: decode.Rows, Registry: schemas.client(t, "")}, record("", "\x00\x00\x00\x00\x08"+`{"n":1}`)).want(t, "update n=1")
+	run(t, decode.Options{Format: config.FormatRows, Registry: schemas.client(t, "")}, record("", "\x00\x00\x00\x00\x08"+`{"n":1}`)).want(t, "update n=1")
 }
 
 func TestARegistryOutageRejectsNothingAndLeavesNothingBehind(t *testing.T) {

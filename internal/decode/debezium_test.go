@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
 )
@@ -120,11 +121,8 @@ func TestMarkersArePassedOver(t *testing.T) {
 		`{"source":{},"ts_ms":5,"databaseName":"shop","ddl":"DROP TABLE t","tableChanges":[]}`,
 		withSchema(`{"name":"io.debezium.connector.common.Heartbeat",`+connectStruct("ts_ms", `"type":"int64"`)+`}`, `{"ts_ms":5}`),
 	)
-	for _, format := range []string{decode.Debezium, decode.Rows} {
-		o := decode.Options{Format: format, Key: []string{"id"}, Counters: new(decode.Counters)}
-		if run(t, o, markers...).want(t); o.Counters.PassedOver.Load() != 4 {
-			t.Errorf("%s: passed over %d", format, o.Counters.PassedOver.Load())
-		}
+	for _, format := range []string{config.FormatDebezium, config.FormatRows} {
+		run(t, decode.Options{Format: format, Key: []string{"id"}}, markers...).want(t)
 	}
 }
 
@@ -155,7 +153,7 @@ func TestBadRecordsLeaveNoTrace(t *testing.T) {
 		typedEvent(itemRow, "c", "null", `{"name":"b","id":1e10}`): `type: column "id": a number does not fit integer exactly`,
 		typedEvent(connectStruct("id", `"type":"int32"`, "ID", `"type":"int32"`), "c", "null", `{"id":1}`): `schema: fields "id" and "ID" differ only by letter case`,
 	} {
-		o := decode.Options{Key: []string{"id"}, Limits: decode.Limits{RecordBytes: 1000, Depth: 3, Columns: 4}}
+		o := decode.Options{Key: []string{"id"}, Limits: config.Limits{RecordBytes: 1000, Depth: 3, Columns: 4}}
 		r := run(t, o, values(good, value, good)...)
 		r.want(t, "insert id=1 name=awl", "reject "+want, "insert id=1 name=awl")
 		if len(r.chunks) != 1 || r.columns() != "id:long name:string" || len(r.rejects) != 1 || string(r.rejects[0].Record.Value) != value {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode/avro"
 	"github.com/silt/silt/internal/decode/column"
@@ -38,7 +39,6 @@ type Decoder struct {
 	openBytes int
 	chunks    []*change.Chunk
 	position  [maxPositionBytes]byte
-	passed    int64
 
 	known      *arrow.Schema
 	knownAsked bool
@@ -77,17 +77,17 @@ func New(o Options) (*Decoder, error) {
 	}
 	d := &Decoder{opts: o, layouts: map[layoutID]*layout{}, rules: column.Rules{Depth: o.Limits.Depth}}
 	switch o.Format {
-	case Debezium:
+	case config.FormatDebezium:
 		d.envelope = newDebezium()
-	case Rows:
+	case config.FormatRows:
 		d.envelope = newRows()
-	case Maxwell:
+	case config.FormatMaxwell:
 		d.envelope = newMaxwell()
-	case Canal:
+	case config.FormatCanal:
 		d.envelope = newCanal()
 	}
-	if o.Format == Debezium || o.Format == Rows {
-		d.rules.Debezium = o.Format == Debezium
+	if o.Format == config.FormatDebezium || o.Format == config.FormatRows {
+		d.rules.Debezium = o.Format == config.FormatDebezium
 		if d.rules.Placeholder, err = column.NewPlaceholder(o.Placeholder); err != nil {
 			return nil, err
 		}
@@ -101,7 +101,7 @@ func New(o Options) (*Decoder, error) {
 // and leaves no trace in the chunks. The error is the context's or the schema
 // registry's; after it the same records may be decoded again.
 func (d *Decoder) Decode(ctx context.Context, records []change.Record) ([]*change.Chunk, []change.Reject, error) {
-	d.chunks, d.passed, d.rules.Tally, d.knownAsked = nil, 0, column.Tally{}, false
+	d.chunks, d.rules.Tally, d.knownAsked = nil, column.Tally{}, false
 	defer d.forget()
 	var rejects []change.Reject
 	for i := range records {
@@ -120,7 +120,7 @@ func (d *Decoder) Decode(ctx context.Context, records []change.Record) ([]*chang
 		rejects = append(rejects, reject(r, err))
 	}
 	d.flush()
-	d.opts.Counters.add(d.rules.Tally, d.passed)
+	d.opts.Counters.add(d.rules.Tally)
 	return d.chunks, rejects, nil
 }
 
@@ -139,7 +139,7 @@ func (d *Decoder) forget() {
 
 func (d *Decoder) decode(ctx context.Context, r *change.Record) error {
 	size := len(r.Key) + len(r.Value)
-	if size > d.opts.Limits.RecordBytes {
+	if size > int(d.opts.Limits.RecordBytes) {
 		return failf(kindLimit, "the record has %d bytes, and limits.record_bytes is %d", size, d.opts.Limits.RecordBytes)
 	}
 	e := &d.entry
@@ -159,7 +159,6 @@ func (d *Decoder) decode(ctx context.Context, r *change.Record) error {
 		return err
 	}
 	if len(e.events) == 0 {
-		d.passed++
 		return nil
 	}
 	if !d.selected(e) {
@@ -223,7 +222,7 @@ func (d *Decoder) store(ctx context.Context, first *layout, e *entry) error {
 }
 
 // room is how many bytes one record may take in columns.
-func (d *Decoder) room() int { return min(16*d.opts.Limits.RecordBytes, 1<<30) }
+func (d *Decoder) room() int { return min(16*int(d.opts.Limits.RecordBytes), 1<<30) }
 
 func (d *Decoder) flush() {
 	if d.open != nil && len(d.open.ops) > 0 {
@@ -246,10 +245,9 @@ func (d *Decoder) knownType(name string) arrow.DataType {
 	return nil
 }
 
-func (c *Counters) add(t column.Tally, passed int64) {
+func (c *Counters) add(t column.Tally) {
 	c.Infinite.Add(t.Infinite)
 	c.Invalid.Add(t.Invalid)
 	c.LongDecimals.Add(t.LongDecimals)
 	c.Nanoseconds.Add(t.Nanoseconds)
-	c.PassedOver.Add(passed)
 }

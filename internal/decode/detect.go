@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode/schema"
 	"github.com/silt/silt/internal/registry"
@@ -22,12 +23,28 @@ type Detected struct {
 	Key      []string // none if the records name no key
 	Tables   []string // the source tables seen, each as database.table, sorted
 	Changes  int      // 0 for a topic of heartbeats, transaction markers or DDL
-	Warnings []string // settings of the producer that lose information, with the remedy
+	Warnings []Warning
 }
+
+// A Warning tells of records that will lose something or not be read, and gives the remedy.
+type Warning struct {
+	Cause Cause
+	Text  string
+}
+
+// A Cause is what a Warning is about.
+type Cause int
+
+// The causes.
+const (
+	Lossy Cause = iota // a setting of the producer
+	Unreadable
+	Keyless
+)
 
 // Detect looks at a sample of one topic's records. The registry may be nil.
 func Detect(ctx context.Context, records []change.Record, client *registry.Client) (Detected, error) {
-	probe, err := New(Options{Format: Rows, Registry: client})
+	probe, err := New(Options{Format: config.FormatRows, Registry: client})
 	if err != nil {
 		return Detected{}, err
 	}
@@ -73,7 +90,7 @@ func (s *sample) vote(ctx context.Context, d *Decoder, records []change.Record) 
 			return h.error
 		}
 		if err != nil && s.Warnings == nil {
-			s.Warnings = []string{"the records cannot be read: " + err.Error()}
+			s.Warnings = []Warning{{Unreadable, "the records cannot be read: " + err.Error()}}
 		}
 		if err != nil || m.body == nil {
 			continue
@@ -101,13 +118,13 @@ func (d *Decoder) formatOf(m message) string {
 	d.eachMember(body, func(name string, _ []byte) { has[name] = true })
 	switch {
 	case v.isMarker() && (!has["status"] || has["event_count"]), has["op"] && (has["after"] || has["before"] || has["source"]):
-		return Debezium
+		return config.FormatDebezium
 	case has["isDdl"] && has["type"]:
-		return Canal
+		return config.FormatCanal
 	case has["database"] && has["type"] && has["ts"] && (has["data"] || has["sql"]):
-		return Maxwell
+		return config.FormatMaxwell
 	}
-	return Rows
+	return config.FormatRows
 }
 
 // The warnings about columns. Each takes a list of their names.
@@ -169,27 +186,28 @@ func (s *sample) addTypes(c *codec) {
 			s.note(warnVariable, f.Name)
 		case t.TooLong():
 			s.note(warnLong, f.Name)
-		case t.Unit == schema.Millis && strings.HasPrefix(t.Name, "org.apache.kafka.connect.") && s.Format == Debezium:
+		case t.Unit == schema.Millis && strings.HasPrefix(t.Name, "org.apache.kafka.connect.") && s.Format == config.FormatDebezium:
 			s.note(warnMillis, f.Name)
 		}
 	}
 }
 
 func (s *sample) warn(rejects []change.Reject, records int) {
+	warn := func(cause Cause, text string) { s.Warnings = append(s.Warnings, Warning{cause, text}) }
 	if len(rejects) > 0 {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %d sampled records would be rejected; the first, at offset %d: %s",
+		warn(Unreadable, fmt.Sprintf("%d of %d sampled records would be rejected; the first, at offset %d: %s",
 			len(rejects), records, rejects[0].Record.Offset, rejects[0].Reason))
 	}
 	if s.Changes > 0 && len(s.Key) == 0 {
-		s.Warnings = append(s.Warnings, "the records name no key; set key, or the connector's message.key.columns, or use mode: append")
+		warn(Keyless, "the records name no key; set key, or the connector's message.key.columns, or use mode: append")
 	}
-	if s.Format == Rows && s.flattened && !s.deletes {
-		s.Warnings = append(s.Warnings, "the rows are flattened, which drops truncates, and no delete was seen; "+
+	if s.Format == config.FormatRows && s.flattened && !s.deletes {
+		warn(Lossy, "the rows are flattened, which drops truncates, and no delete was seen; "+
 			"check that delete.tombstone.handling.mode is not drop")
 	}
 	for _, warning := range []string{warnInferred, warnPlaceholder, warnDefault, warnDouble, warnText, warnMillis, warnVariable, warnLong} {
 		if columns := s.findings[warning]; len(columns) > 0 {
-			s.Warnings = append(s.Warnings, fmt.Sprintf(warning, listColumns(columns)))
+			warn(Lossy, fmt.Sprintf(warning, listColumns(columns)))
 		}
 	}
 }

@@ -5,14 +5,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/decode"
 )
 
-var plainRows = decode.Options{Format: decode.Rows, Key: []string{"id"}}
+var plainRows = decode.Options{Format: config.FormatRows, Key: []string{"id"}}
 
 func TestFlattenedRows(t *testing.T) {
 	schema := "{" + connectStruct("id", `"type":"int32"`, "__deleted", `"type":"string"`) + "}"
-	run(t, decode.Options{Format: decode.Rows},
+	run(t, decode.Options{Format: config.FormatRows},
 		record(`{"id":1}`, `{"id":1,"name":"awl","__deleted":"false"}`),
 		record(`{"id":1}`, `{"id":1,"name":"awl","__deleted":"true"}`),
 		record(`{"id":1}`, `{"id":1,"__deleted":true}`),
@@ -32,7 +33,7 @@ func TestFlattenedRows(t *testing.T) {
 func TestKeysThatAreOneValue(t *testing.T) {
 	run(t, plainRows, record("a-1", `{"n":1}`), record(`"a-1"`, ""), record("007", ""), record("12", "")).
 		want(t, "update n=1 id=a-1", "tombstone id=a-1", "tombstone id=007", "tombstone id=12")
-	run(t, decode.Options{Format: decode.Rows}, record("a-1", `{"n":1}`), record("a-1", "")).want(t, "update n=1", "reject key")
+	run(t, decode.Options{Format: config.FormatRows}, record("a-1", `{"n":1}`), record("a-1", "")).want(t, "update n=1", "reject key")
 }
 
 func TestAbsentFields(t *testing.T) {
@@ -50,7 +51,7 @@ func TestMaxwell(t *testing.T) {
 		return fmt.Sprintf(`{"database":"shop","table":"items","type":%q,"ts":1750000000%s}`, kind, rest)
 	}
 	const key = `{"database":"shop","table":"items","pk.id":1}`
-	r := run(t, decode.Options{Format: decode.Maxwell, Columns: declare(t, "on", "date", "raw", "binary")},
+	r := run(t, decode.Options{Format: config.FormatMaxwell, Columns: declare(t, "on", "date", "raw", "binary")},
 		record(key, value("bootstrap-start", `,"data":{}`)),
 		record(key, value("bootstrap-insert", `,"data":{"id":1,"on":"2024-00-09","raw":"AP8=","tags":["a","b"]}`)),
 		record(`["shop","items",[{"id":1}]]`, value("update", `,"data":{"id":1,"on":"2024-01-09"},"old":{"on":null}`)),
@@ -76,7 +77,7 @@ func canalValue(kind, columnTypes, data, old string) string {
 
 func TestCanal(t *testing.T) {
 	const columns = `{"id":"varbinary(4)","n":"int(11)"}`
-	run(t, decode.Options{Format: decode.Canal}, values(
+	run(t, decode.Options{Format: config.FormatCanal}, values(
 		canalValue("INSERT", columns, `[{"id":"ÿ","n":"1"},{"id":"\u0000","n":null}]`, "null"),
 		canalValue("INSERT", columns, `[{"id":"a","n":"1"},{"id":"b","n":"many"}]`, "null"),
 		canalValue("UPDATE", columns, `[{"id":"ÿ","n":"2"},{"id":"c","n":"3"}]`, `[{"n":"1"},{"id":"\u0000","n":null}]`),
@@ -106,7 +107,7 @@ func TestCanalTypes(t *testing.T) {
 		{"json", "{}", "string {}"},
 	} {
 		value := canalValue("INSERT", fmt.Sprintf(`{"id":"int","v":%q}`, c[0]), fmt.Sprintf(`[{"id":"1","v":%q}]`, c[1]), "null")
-		if got := run(t, decode.Options{Format: decode.Canal}, record("", value)).cell(); got != c[2] {
+		if got := run(t, decode.Options{Format: config.FormatCanal}, record("", value)).cell(); got != c[2] {
 			t.Errorf("%s %s: got %s, want %s", c[0], c[1], got, c[2])
 		}
 	}
@@ -133,12 +134,12 @@ func TestDetect(t *testing.T) {
 		}
 		words := strings.FieldsFunc(c.warnings, func(r rune) bool { return r == '|' })
 		for i, word := range words {
-			if len(d.Warnings) != len(words) || !strings.Contains(d.Warnings[i], word) {
-				t.Errorf("%s: warning %d lacks %q: %q", c.want, i, word, d.Warnings)
+			if len(d.Warnings) != len(words) || !strings.Contains(d.Warnings[i].Text, word) {
+				t.Errorf("%s: warning %d lacks %q: %v", c.want, i, word, d.Warnings)
 			}
 		}
 		if len(words) == 0 && len(d.Warnings) > 0 {
-			t.Errorf("%s: %q", c.want, d.Warnings)
+			t.Errorf("%s: %v", c.want, d.Warnings)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
 )
@@ -14,7 +15,7 @@ import (
 // checkAmongGood decodes a record between two good ones. It must not disturb
 // them, and must fare the same whatever the decoder has learnt to predict.
 func checkAmongGood(t *testing.T, o decode.Options, good, suspect change.Record) {
-	o.Limits = decode.Limits{RecordBytes: 1 << 16, Columns: 64}
+	o.Limits = config.Limits{RecordBytes: 1 << 16, Columns: 64}
 	r := run(t, o, good, suspect, good)
 	for _, reject := range r.rejects {
 		if reject.Record.Offset != 1 || reject.Kind == "" || !utf8.ValidString(reject.Reason) {
@@ -43,11 +44,11 @@ func FuzzJSON(f *testing.F) {
 		"f", `"type":"map","keys":{"type":"int8"},"values":{`+connectStruct("x", `"type":"float"`)+`}`, "g", named("int64", "time.MicroTime"))
 	after := `{"id":1,"a":["AQ==",1.5],"b":{"scale":1,"value":"AQ=="},"c":"2024-01-01T00:00:00Z","d":{"hour":1},"e":"AQ==","f":[[1,{"x":1.5}]],"g":5}`
 	good := [][2]string{
-		{decode.Debezium, typedEvent(row, "u", `{"id":1}`, after)},
-		{decode.Debezium, event("u", `{"id":1}`, `{"id":1,"at":"2024-01-01","n":"AQ==","x":1.5}`)},
-		{decode.Rows, `{"id":1,"name":"awl","n":2,"__deleted":"false","__lsn":5}`},
-		{decode.Maxwell, `{"database":"d","table":"t","type":"update","ts":1,"position":"b.1:4","data":{"id":1,"n":1},"old":{"n":2}}`},
-		{decode.Canal, canalValue("UPDATE", `{"id":"int","n":"decimal(4,2)","b":"blob"}`, `[{"id":"1","n":"1.5","b":"é"}]`, `[{"n":"1"}]`)},
+		{config.FormatDebezium, typedEvent(row, "u", `{"id":1}`, after)},
+		{config.FormatDebezium, event("u", `{"id":1}`, `{"id":1,"at":"2024-01-01","n":"AQ==","x":1.5}`)},
+		{config.FormatRows, `{"id":1,"name":"awl","n":2,"__deleted":"false","__lsn":5}`},
+		{config.FormatMaxwell, `{"database":"d","table":"t","type":"update","ts":1,"position":"b.1:4","data":{"id":1,"n":1},"old":{"n":2}}`},
+		{config.FormatCanal, canalValue("UPDATE", `{"id":"int","n":"decimal(4,2)","b":"blob"}`, `[{"id":"1","n":"1.5","b":"é"}]`, `[{"n":"1"}]`)},
 	}
 	for i, g := range good {
 		f.Add(uint8(i), []byte(`{"id":1}`), []byte(g[1]))

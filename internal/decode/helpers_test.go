@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/linkedin/goavro/v2"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/registry"
@@ -256,7 +257,7 @@ func (f fakeRegistry) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (f fakeRegistry) client(t testing.TB, framing string) *registry.Client {
-	return must(registry.New(registry.Options{URL: "http://127.0.0.1", Framing: framing, Transport: f}))(t)
+	return must(registry.Over(f, config.SchemaRegistry{URL: "http://127.0.0.1", Framing: framing}))(t)
 }
 
 // add registers a schema, and returns the bytes that frame its records.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode/jsonscan"
 	"github.com/silt/silt/internal/decode/schema"
@@ -76,7 +77,7 @@ func (d *Decoder) keyShape(ctx context.Context, e *entry) (*keyShape, error) {
 	if err != nil || m.body == nil {
 		return keyless, keyError(err)
 	}
-	if c := m.codec; c.typ.Kind != schema.Any && d.opts.Format != Maxwell {
+	if c := m.codec; c.typ.Kind != schema.Any && d.opts.Format != config.FormatMaxwell {
 		if c.shape == nil {
 			var names []string
 			for _, f := range c.typ.Fields {
@@ -151,7 +152,7 @@ func (d *Decoder) readKey(ctx context.Context, e *entry, data []byte, headers []
 	if err != nil {
 		return recordKey{}, err
 	}
-	if d.opts.Format == Maxwell {
+	if d.opts.Format == config.FormatMaxwell {
 		return d.maxwellKey(body), nil
 	}
 	if body[0] != '{' && !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {

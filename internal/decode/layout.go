@@ -11,6 +11,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode/avro"
 	"github.com/silt/silt/internal/decode/column"
@@ -52,8 +53,6 @@ type layout struct {
 	partials []change.Partial
 	moves    []change.Move
 }
-
-func equalNames(a, b string) bool { return strings.EqualFold(a, b) }
 
 func (d *Decoder) layoutFor(ctx context.Context, e *entry) (*layout, error) {
 	if e.events[0].op == change.Truncate {
@@ -114,13 +113,13 @@ func (d *Decoder) tooManyColumns() error {
 }
 
 func (d *Decoder) skips(id layoutID, name string) bool {
-	if d.opts.Format == Rows && name == deletedField {
+	if d.opts.Format == config.FormatRows && name == deletedField {
 		return true
 	}
 	if d.opts.Exclude == nil || !d.opts.Exclude(name) {
 		return false
 	}
-	return !slices.ContainsFunc(id.shape.names, func(key string) bool { return equalNames(key, name) })
+	return !slices.ContainsFunc(id.shape.names, func(key string) bool { return strings.EqualFold(key, name) })
 }
 
 var inferredMark = arrow.NewMetadata([]string{InferredKey}, []string{"true"})
@@ -146,7 +145,7 @@ func (d *Decoder) columnName(field string) string { return cmp.Or(d.opts.Respell
 func byName[V any](m map[string]V, name string) V {
 	v, ok := m[name]
 	for other := range m {
-		if !ok && equalNames(other, name) {
+		if !ok && strings.EqualFold(other, name) {
 			return m[other]
 		}
 	}
@@ -167,7 +166,7 @@ func (d *Decoder) newLayout(id layoutID, specs []column.Spec) (*layout, error) {
 		}
 	}
 	l.keyPicker.Slot = func(name []byte) int {
-		return slices.IndexFunc(names, func(key string) bool { return equalNames(key, d.columnName(string(name))) })
+		return slices.IndexFunc(names, func(key string) bool { return strings.EqualFold(key, d.columnName(string(name))) })
 	}
 	if id.codec != nil && id.codec.avroRow != nil {
 		l.avro = avro.NewRowReader(id.codec.avroRow, table)
@@ -182,7 +181,7 @@ func (d *Decoder) newLayout(id layoutID, specs []column.Spec) (*layout, error) {
 
 func (l *layout) spec(name string) *column.Spec {
 	for i, s := range l.specs {
-		if s.Type != nil && equalNames(s.Name, name) {
+		if s.Type != nil && strings.EqualFold(s.Name, name) {
 			return &l.specs[i]
 		}
 	}

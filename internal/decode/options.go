@@ -16,15 +16,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/registry"
-)
-
-// The values of Options.Format.
-const (
-	Debezium = "debezium"
-	Rows     = "rows"
-	Maxwell  = "maxwell"
-	Canal    = "canal"
 )
 
 // DefaultPlaceholder is what Debezium sends for a value that it cannot see.
@@ -37,7 +30,7 @@ const InferredKey = "silt.inferred"
 // Options says how to read one table's records. Column names are the source's,
 // and match in any letter case.
 type Options struct {
-	Format string   // Debezium if empty
+	Format string   // one of config's; Debezium if empty
 	Key    []string // the fields of the record's key if empty
 
 	// Columns declares types. A value is converted exactly, or its record is rejected.
@@ -70,16 +63,9 @@ type Options struct {
 	AbsentIsUnchanged bool
 
 	Registry *registry.Client // nil if there is none
-	Limits   Limits
-	Counters *Counters // may be nil, and may be shared by decoders
+	Limits   config.Limits    // zero stands for the default
+	Counters *Counters        // may be nil, and may be shared by decoders
 	Logger   *slog.Logger
-}
-
-// Limits bounds what one record may hold. Zero stands for the default.
-type Limits struct {
-	RecordBytes int // key and value together; 64 MiB
-	Depth       int // nesting within a column; 32
-	Columns     int // nested fields included; 4096
 }
 
 // Counters counts what was not stored as it was sent. Records that are rejected
@@ -89,14 +75,13 @@ type Counters struct {
 	Invalid      atomic.Int64 // zero dates, and decimals that are not finite, stored as NULL
 	LongDecimals atomic.Int64 // decimals of a type past 38 digits, stored as text
 	Nanoseconds  atomic.Int64 // timestamps and durations cut to microseconds
-	PassedOver   atomic.Int64 // heartbeats, transaction markers, DDL and messages
 
 	warnSchemaless sync.Once
 }
 
 func (o Options) withDefaults() (Options, error) {
-	o.Format = cmp.Or(o.Format, Debezium)
-	if !slices.Contains([]string{Debezium, Rows, Maxwell, Canal}, o.Format) {
+	o.Format = cmp.Or(o.Format, config.FormatDebezium)
+	if !slices.Contains([]string{config.FormatDebezium, config.FormatRows, config.FormatMaxwell, config.FormatCanal}, o.Format) {
 		return o, fmt.Errorf("format %q is unknown: use debezium, rows, maxwell or canal", o.Format)
 	}
 	for name, how := range o.SentAs {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"testing"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
 )
@@ -103,12 +104,12 @@ func TestTimesMarksAndTransactions(t *testing.T) {
 
 func TestOtherFormatsHaveDebeziumsPositions(t *testing.T) {
 	for _, c := range [][3]string{
-		{decode.Rows, `{"id":1,"__lsn":5,"__ts_ms":9}`, `"lsn":5`},
-		{decode.Rows, `{"id":1,"__source_file":"b.2","__source_pos":3}`, `"file":"b.2","pos":3`},
-		{decode.Rows, `{"id":1,"__ts_ms":9}`, ``},
-		{decode.Maxwell, `{"type":"insert","data":{"id":1},"ts":1,"position":"b.2:3"}`, `"file":"b.2","pos":3`},
-		{decode.Maxwell, `{"type":"insert","data":{"id":1},"ts":1}`, `"ts_ms":1000`},
-		{decode.Canal, `{"type":"INSERT","data":[{"id":"1"}],"es":1000}`, `"ts_ms":1000`},
+		{config.FormatRows, `{"id":1,"__lsn":5,"__ts_ms":9}`, `"lsn":5`},
+		{config.FormatRows, `{"id":1,"__source_file":"b.2","__source_pos":3}`, `"file":"b.2","pos":3`},
+		{config.FormatRows, `{"id":1,"__ts_ms":9}`, ``},
+		{config.FormatMaxwell, `{"type":"insert","data":{"id":1},"ts":1,"position":"b.2:3"}`, `"file":"b.2","pos":3`},
+		{config.FormatMaxwell, `{"type":"insert","data":{"id":1},"ts":1}`, `"ts_ms":1000`},
+		{config.FormatCanal, `{"type":"INSERT","data":[{"id":"1"}],"es":1000}`, `"ts_ms":1000`},
 	} {
 		got := run(t, decode.Options{Format: c[0], Sources: true}, record("", c[1])).chunks[0].Sources.At(0).Position
 		if want := sourcesOf(t, c[2])[0].Position; !bytes.Equal(got, want) {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/registry"
 )
@@ -72,7 +73,7 @@ func TestProtobufTypes(t *testing.T) {
 	} {
 		text, schemas := header+"message R { "+c[0]+" }", fakeRegistry{}
 		value := schemas.add("PROTOBUF", text) + "\x00" + encodeProto(t, compileProto(t, text).Messages().Get(0), c[1])
-		if got := run(t, decode.Options{Format: decode.Rows, Registry: schemas.client(t, "")}, record("", value)).cell(); got != c[2] {
+		if got := run(t, decode.Options{Format: config.FormatRows, Registry: schemas.client(t, "")}, record("", value)).cell(); got != c[2] {
 			t.Errorf("%s %s: got %s, want %s", c[0], c[1], got, c[2])
 		}
 	}
@@ -91,7 +92,7 @@ func TestProtobufFromConfluentsConverter(t *testing.T) {
 	} {
 		schemas := fakeRegistry{}
 		value := schemas.add("PROTOBUF", header+"message R { "+c[0]+" }") + "\x00" + c[1]
-		if got := run(t, decode.Options{Format: decode.Rows, Registry: schemas.client(t, "")}, record("", value)).cell(); got != c[2] {
+		if got := run(t, decode.Options{Format: config.FormatRows, Registry: schemas.client(t, "")}, record("", value)).cell(); got != c[2] {
 			t.Errorf("%s: got %s, want %s", c[0], got, c[2])
 		}
 	}
@@ -108,6 +109,6 @@ func TestProtobufWithReferencesAndFromApicurio(t *testing.T) {
 		"/apis/registry/v3/ids/contentIds/1": protoEnvelope, "/apis/registry/v3/ids/contentIds/1/references": "[]",
 	}
 	const frame = "\x00\x00\x00\x00\x01"
-	run(t, decode.Options{Format: decode.Rows, Registry: schemas.client(t, "")}, record("", frame+"\x00\x0a\x02\x08\x07")).want(t, "update k={id: 7}")
-	run(t, decode.Options{Format: decode.Rows, Registry: schemas.client(t, registry.Apicurio)}, record("", frame+"\x05\x0a\x03Key\x08\x07")).want(t, "update id=7")
+	run(t, decode.Options{Format: config.FormatRows, Registry: schemas.client(t, "")}, record("", frame+"\x00\x0a\x02\x08\x07")).want(t, "update k={id: 7}")
+	run(t, decode.Options{Format: config.FormatRows, Registry: schemas.client(t, registry.Apicurio)}, record("", frame+"\x05\x0a\x03Key\x08\x07")).want(t, "update id=7")
 }

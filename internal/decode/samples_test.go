@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
 )
@@ -48,9 +49,9 @@ func TestFlinkProducts(t *testing.T) {
 		file, format string
 		rows         int
 	}{
-		{"debezium-data-schema-exclude", decode.Debezium, 10}, {"debezium-data-schema-include", decode.Debezium, 10},
-		{"debezium-postgres-data-schema-exclude", decode.Debezium, 10}, {"debezium-postgres-data-schema-include", decode.Debezium, 10},
-		{"maxwell-data", decode.Maxwell, 8}, {"canal-data", decode.Canal, 8},
+		{"debezium-data-schema-exclude", config.FormatDebezium, 10}, {"debezium-data-schema-include", config.FormatDebezium, 10},
+		{"debezium-postgres-data-schema-exclude", config.FormatDebezium, 10}, {"debezium-postgres-data-schema-include", config.FormatDebezium, 10},
+		{"maxwell-data", config.FormatMaxwell, 8}, {"canal-data", config.FormatCanal, 8},
 	} {
 		t.Run(c.file, func(t *testing.T) {
 			records := values(sampleLines(t, "flink/json/"+c.file+".txt")...)
@@ -101,7 +102,7 @@ func TestIcebergSinkEvents(t *testing.T) {
 		want(t, "delete id=1004 first_name=Anne last_name=Kretchmar email=annek@noanswer.org")
 	run(t, decode.Options{}, record(file("serde-unnested-order-key-withschema"), file("serde-unnested-order-val-withschema"))).
 		want(t, "snapshot order_number=10004 order_date=2016-02-21 purchaser=1003 quantity=1 product_id=107")
-	flattened := decode.Options{Format: decode.Rows, Key: []string{"id"}}
+	flattened := decode.Options{Format: config.FormatRows, Key: []string{"id"}}
 	wantRows(t, run(t, flattened, record("", file("unwrap-with-schema"))), 1, "10003", "order_date=2016-02-19")
 	wantRows(t, run(t, flattened, record("", file("serde-with-schema_geom"))), 1, "1", "__table=geom")
 }
@@ -112,7 +113,7 @@ func TestRisingWave(t *testing.T) {
 		key, value, _ := strings.Cut(line, "^")
 		records = append(records, record(key, value))
 	}
-	wantRows(t, run(t, decode.Options{Format: decode.Rows}, records...), 7, "1", "firstName=Ethan", "height=6.1")
+	wantRows(t, run(t, decode.Options{Format: config.FormatRows}, records...), 7, "1", "firstName=Ethan", "height=6.1")
 
 	lines, schemas := sampleLines(t, "risingwave/debezium_compact_avro_json.1"), fakeRegistry{}
 	keySchema, valueSchema, _ := strings.Cut(lines[0], "^")

@@ -2,7 +2,9 @@ package decode
 
 import (
 	"context"
+	"strings"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode/schema"
 )
@@ -11,7 +13,7 @@ import (
 func (d *Decoder) tombstone(ctx context.Context, e *entry) error {
 	// In every format but rows, a delete came first. That one said which source
 	// table was meant, and had the key columns that the record's key may lack.
-	echo := d.opts.Format != Rows
+	echo := d.opts.Format != config.FormatRows
 	if echo && d.opts.Tables {
 		return nil
 	}
@@ -70,7 +72,7 @@ func (d *Decoder) tombstoneLayout(e *entry, key recordKey, shape *keyShape) (*la
 	keyOnly := &schema.Type{Kind: schema.Struct}
 	for _, name := range shape.names {
 		for _, f := range key.typ.Fields {
-			if equalNames(d.columnName(f.Name), name) {
+			if strings.EqualFold(d.columnName(f.Name), name) {
 				keyOnly.Fields = append(keyOnly.Fields, f)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/types"
 )
@@ -222,7 +223,7 @@ func TestInference(t *testing.T) {
 		for value := range strings.FieldsSeq(history) {
 			records = append(records, `{"v":`+value+`}`)
 		}
-		if got := run(t, decode.Options{Format: decode.Rows}, values(records...)...).cell(); !sameOutcome(got, want) {
+		if got := run(t, decode.Options{Format: config.FormatRows}, values(records...)...).cell(); !sameOutcome(got, want) {
 			t.Errorf("%s: got %s, want %s", history, got, want)
 		}
 
@@ -230,7 +231,7 @@ func TestInference(t *testing.T) {
 		var table *arrow.Schema
 		var got string
 		for _, value := range records {
-			r := run(t, decode.Options{Format: decode.Rows, Known: func() *arrow.Schema { return table }}, record("", value))
+			r := run(t, decode.Options{Format: config.FormatRows, Known: func() *arrow.Schema { return table }}, record("", value))
 			if got = r.cell(); len(r.chunks) > 0 && r.chunks[0].Rows.Column(0).DataType().ID() != arrow.NULL {
 				table = r.chunks[0].Rows.Schema()
 			}
@@ -251,7 +252,7 @@ func TestInferenceStartsFromTheTablesType(t *testing.T) {
 }
 
 func TestASmallRecordCannotFillMemory(t *testing.T) {
-	o := decode.Options{Limits: decode.Limits{RecordBytes: 10_000}}
+	o := decode.Options{Limits: config.Limits{RecordBytes: 10_000}}
 	if got := convert(t, o, arrayOf(decimalType(1, -16000)), "["+strings.Repeat(`"AQ==",`, 100)+"null]"); !strings.Contains(got, "limits.record_bytes") {
 		t.Errorf("got %.100s", got)
 	}

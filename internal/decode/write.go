@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode/column"
 	"github.com/silt/silt/internal/decode/jsonscan"
@@ -81,7 +82,7 @@ func (d *Decoder) writeRow(ctx context.Context, l *layout, e *entry, ev *event, 
 	if err := d.completeKey(ctx, l, e); err != nil {
 		return err
 	}
-	if absent := d.opts.AbsentIsUnchanged && d.opts.Format == Rows; absent || len(l.table.Unavailable) > 0 {
+	if absent := d.opts.AbsentIsUnchanged && d.opts.Format == config.FormatRows; absent || len(l.table.Unavailable) > 0 {
 		l.markPartial(e.record, absent)
 	}
 	d.endRow(l, e, op)

@@ -8,10 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/silt/silt/internal/scratch"
 )
 
 // Files are read twice, and by several tables at once. So input that cannot be
@@ -105,13 +106,12 @@ func copyOf(r io.Reader) func(io.Writer) error {
 
 // spool replaces f's content with what write produces.
 func (f *file) spool(write func(io.Writer) error) error {
-	temp, err := os.CreateTemp("", "silt-load-")
+	temp, err := scratch.File("")
 	if err != nil {
 		return err
 	}
 	w := bufio.NewWriter(temp)
-	// Unlinked at once, it cannot outlive the process.
-	if err := errors.Join(os.Remove(temp.Name()), write(w), w.Flush()); err != nil {
+	if err := errors.Join(write(w), w.Flush()); err != nil {
 		return errors.Join(err, temp.Close())
 	}
 	f.close()

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/types"
 )
 
 // IsAggregate reports whether e is a call of an aggregate function.
@@ -118,7 +120,7 @@ func (a *Aggregate) sumExactly(average bool) {
 	case classOf(a.t) == intClass && bitWidth(a.t) < 64:
 		a.t = longType
 	default:
-		a.t = decimalType(maxPrecision, scale)
+		a.t = decimalType(types.MaxPrecision, scale)
 	}
 	a.add = func(v vector) func(int, int32) error {
 		sums = grown(sums, len(a.counts))

@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/types"
 )
 
 var errDivisionByZero = Errorf(DivisionByZero, "division by zero")
@@ -77,12 +79,12 @@ func decimalResult(op Op, a, b arrow.DataType) arrow.DataType {
 	scale := max(scaleA, scaleB)
 	switch op {
 	case Mul:
-		if precision := wholeA + wholeB + scaleA + scaleB; precision <= maxPrecision {
+		if precision := wholeA + wholeB + scaleA + scaleB; precision <= types.MaxPrecision {
 			return decimalType(precision, scaleA+scaleB)
 		}
-		return decimalType(maxPrecision, min(scaleA+scaleB, max(scale, 18)))
+		return decimalType(types.MaxPrecision, min(scaleA+scaleB, max(scale, 18)))
 	case Div:
-		return decimalType(maxPrecision, max(scale, 16))
+		return decimalType(types.MaxPrecision, max(scale, 16))
 	}
 	return decimalType(max(wholeA, wholeB)+1+scale, scale)
 }

@@ -24,7 +24,7 @@ func timeFunction(name string, args []*node) (*node, error) {
 	case "now":
 		return volatile(args, types.Timestamp, func() int64 { return time.Now().UnixMicro() })
 	case "date":
-		return function1(args, dateType, types.Timestamp, total(func(micros int64) int64 { return floorDiv(micros, microsPerDay) }))
+		return function1(args, dateType, types.Timestamp, total(func(micros int64) int64 { return types.FloorDiv(micros, types.MicrosPerDay) }))
 	case "make_date":
 		return function3(args, dateType, intType, intType, intType, makeDate)
 	case "to_timestamp":
@@ -33,7 +33,7 @@ func timeFunction(name string, args []*node) (*node, error) {
 			return checkTimestamp(int64(whole)*microsPerSecond+int64(math.RoundToEven(fraction*microsPerSecond)), math.Abs(seconds) < 1e12)
 		})
 	case "to_char":
-		return function2(args, stringType, types.Timestamp, stringType, total2(toChar))
+		return function2(args, stringType, types.Timestamp, stringType, toChar)
 	case "date_trunc":
 		t := types.Timestamp
 		if len(args) == 2 && args[1].class() == timestampClass {
@@ -69,9 +69,9 @@ func truncateTime(name string, micros int64) (int64, error) {
 		month := t.Month() - (t.Month()-1)%time.Month(unit.Months)
 		return time.Date(t.Year(), month, 1, 0, 0, 0, 0, time.UTC).UnixMicro(), nil
 	case unit.Days > 0: // weeks start on Monday
-		return (floorDiv(micros, microsPerDay) - int64(t.Weekday()+6)%unit.Days) * microsPerDay, nil
+		return (types.FloorDiv(micros, types.MicrosPerDay) - int64(t.Weekday()+6)%unit.Days) * types.MicrosPerDay, nil
 	}
-	return floorDiv(micros, unit.Micros) * unit.Micros, nil
+	return types.FloorDiv(micros, unit.Micros) * unit.Micros, nil
 }
 
 func calendarPart(name string) func(time.Time) int {
@@ -125,7 +125,7 @@ func extract(args []*node) (*node, error) {
 		case name == "epoch":
 			return decimal{small: micros, scale: scale}
 		case fractional:
-			return decimal{small: micros - floorDiv(micros, microsPerMinute)*microsPerMinute, scale: scale}
+			return decimal{small: micros - types.FloorDiv(micros, microsPerMinute)*microsPerMinute, scale: scale}
 		}
 		return decimal{small: int64(part(timeOf(micros)))}
 	}))
@@ -140,39 +140,12 @@ func extractFromInterval(name string, x *node) (*node, error) {
 		"minute": func(e Interval) decimal { return decimal{small: e.Micros / microsPerMinute % 60} },
 		"second": func(e Interval) decimal { return decimal{small: e.Micros % microsPerMinute, scale: 6} },
 		// A year has 365.25 days, which is 5.25 more than its months.
-		"epoch": func(e Interval) decimal { return e.length().add(decimal{small: e.Months / 12 * 21 * 86400 / 4}) },
+		"epoch": func(e Interval) decimal {
+			return e.length().add(decimal{small: e.Months / 12 * 21 * types.SecondsPerDay / 4})
+		},
 	}[name]
 	if !ok {
 		return nil, unknownUnit(name)
 	}
 	return map1(decimalType(24, part(Interval{}).scale), x, total(part)), nil
-}
-
-// timeLayouts pairs to_char's patterns with Go's. A pattern comes before its prefixes.
-var timeLayouts = [...][2]string{
-	{"YYYY", "2006"}, {"YY", "06"}, {"MM", "01"}, {"Mon", "Jan"}, {"DDD", "002"}, {"DD", "02"}, {"Dy", "Mon"},
-	{"HH24", "15"}, {"HH12", "03"}, {"HH", "03"}, {"MI", "04"}, {"SS", "05"}, {"MS", ".000"}, {"US", ".000000"},
-	{"AM", "PM"}, {"PM", "PM"},
-}
-
-func toChar(micros int64, format string) string {
-	var out strings.Builder
-next:
-	for format != "" {
-		if quoted, ok := strings.CutPrefix(format, `"`); ok {
-			quoted, format, _ = strings.Cut(quoted, `"`)
-			out.WriteString(quoted)
-			continue
-		}
-		for _, layout := range timeLayouts {
-			if n := len(layout[0]); len(format) >= n && strings.EqualFold(format[:n], layout[0]) {
-				out.WriteString(strings.TrimPrefix(timeOf(micros).Format(layout[1]), "."))
-				format = format[n:]
-				continue next
-			}
-		}
-		out.WriteByte(format[0])
-		format = format[1:]
-	}
-	return out.String()
 }

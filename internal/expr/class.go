@@ -25,8 +25,6 @@ const (
 	nestedClass
 )
 
-const maxPrecision = 38
-
 var (
 	boolType     arrow.DataType = arrow.FixedWidthTypes.Boolean
 	intType      arrow.DataType = arrow.PrimitiveTypes.Int32
@@ -37,7 +35,7 @@ var (
 	dateType     arrow.DataType = arrow.FixedWidthTypes.Date32
 	intervalType arrow.DataType = arrow.FixedWidthTypes.MonthDayNanoInterval
 	// AnyDecimal is the type of a decimal for which no scale was given.
-	AnyDecimal arrow.DataType = decimalType(maxPrecision, 18)
+	AnyDecimal arrow.DataType = decimalType(types.MaxPrecision, 18)
 )
 
 func classOf(t arrow.DataType) class {
@@ -88,8 +86,8 @@ func zoned(t arrow.DataType) bool {
 
 // decimalType returns the nearest type that exists.
 func decimalType(precision, scale int32) arrow.DataType {
-	scale = min(scale, maxPrecision)
-	return &arrow.Decimal128Type{Precision: min(max(precision, scale, 1), maxPrecision), Scale: scale}
+	scale = min(scale, types.MaxPrecision)
+	return &arrow.Decimal128Type{Precision: min(max(precision, scale, 1), types.MaxPrecision), Scale: scale}
 }
 
 // digits returns how many digits an integer or decimal type has before and after the point.

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/silt/silt/internal/types"
 )
 
@@ -15,30 +13,27 @@ const (
 	microsPerSecond = 1_000_000
 	microsPerMinute = 60 * microsPerSecond
 	microsPerHour   = 60 * microsPerMinute
-	microsPerDay    = 24 * microsPerHour
-	firstDay        = -719162
-	lastDay         = 2932896
 )
 
 var errDatetimeRange = Errorf(DatetimeOverflow, "date or timestamp out of range")
 
-func floorDiv(a, b int64) int64 { return a/b - int64(bit(a%b < 0)) }
-
 func checkDate(days int64, ok bool) (int64, error) {
-	if !ok || days < firstDay || days > lastDay {
+	if !ok || days < types.FirstDay || days > types.LastDay {
 		return 0, errDatetimeRange
 	}
 	return days, nil
 }
 
 func checkTimestamp(micros int64, ok bool) (int64, error) {
-	_, err := checkDate(floorDiv(micros, microsPerDay), ok)
+	_, err := checkDate(types.FloorDiv(micros, types.MicrosPerDay), ok)
 	return micros, err
 }
 
 func timeOf(micros int64) time.Time { return time.UnixMicro(micros).UTC() }
 
-func formatDate(days int64) string { return time.Unix(days*86400, 0).UTC().Format(time.DateOnly) }
+func formatDate(days int64) string {
+	return time.Unix(days*types.SecondsPerDay, 0).UTC().Format(time.DateOnly)
+}
 
 func formatTimestamp(micros int64) string { return timeOf(micros).Format("2006-01-02 15:04:05.999999") }
 
@@ -46,7 +41,7 @@ func makeDate(year, month, day int64) (int64, error) {
 	if year < 1 || year > 9999 || month < 1 || month > 12 || day < 1 || day > daysIn(year, month) {
 		return 0, Errorf(DatetimeOverflow, "there is no date %04d-%02d-%02d", year, month, day)
 	}
-	return time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC).Unix() / 86400, nil
+	return time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC).Unix() / types.SecondsPerDay, nil
 }
 
 func daysIn(year, month int64) int64 {
@@ -130,7 +125,7 @@ func parseMoment(text, what string) (days, clock, offset int64, err error) {
 	switch {
 	case c.bad || c.rest != "":
 		return 0, 0, 0, Errorf(InvalidDatetime, "%q is not a valid %s; write it as 2024-12-31%s", excerpt(text), what, when(what != "date", " 23:59:59"))
-	case !validClock || !validZone || clock > microsPerDay:
+	case !validClock || !validZone || clock > types.MicrosPerDay:
 		return 0, 0, 0, Errorf(DatetimeOverflow, "%q has a time that is out of range", excerpt(text))
 	}
 	days, err = makeDate(year, month, day)
@@ -148,98 +143,5 @@ func parseTimestamp(text string, zoned bool) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return checkTimestamp(days*microsPerDay+clock-offset*int64(bit(zoned)), true)
-}
-
-// calendarArithmetic has an operand that is a date, a timestamp or an interval.
-func calendarArithmetic(op Op, left, right *node) (*node, error) {
-	l, r := left, right
-	if commutes := op == Add || op == Mul; commutes && calendarRank(l) < calendarRank(r) {
-		l, r = r, l
-	}
-	l, r, err := typeOpenOperand(op, l, r)
-	if err != nil {
-		return nil, err
-	}
-	additive := op == Add || op == Sub
-	switch lc, rc := l.class(), r.class(); {
-	case additive && lc == dateClass && rc == intClass:
-		return map2(dateType, l, r, func(days, n int64) (int64, error) {
-			return checkDate(add64(days, n*int64(1-2*bit(op == Sub))))
-		}), nil
-	case additive && rc == intervalClass && (lc.temporal() || lc == intervalClass):
-		if op == Sub {
-			r = map1(r.t, r, total(Interval.neg))
-		}
-		if lc == intervalClass {
-			return map2(intervalType, l, r, Interval.add), nil
-		}
-		l = asTimestamp(l)
-		return map2(l.t, l, r, addInterval), nil
-	case op == Sub && lc == dateClass && rc == dateClass:
-		return map2(intType, l, r, integerOperator(Sub, intType)), nil
-	case op == Sub && lc.temporal() && rc.temporal():
-		return map2(intervalType, asTimestamp(l), asTimestamp(r), timestampDifference), nil
-	case (op == Mul || op == Div) && lc == intervalClass && rc.numeric():
-		return map2(intervalType, l, toFloat(r, doubleType), func(span Interval, by float64) (Interval, error) { return span.scaled(op, by) }), nil
-	}
-	return nil, noOperator(op, left, right)
-}
-
-func calendarRank(n *node) int { return 2*bit(n.class().temporal()) + bit(n.class() == intervalClass) }
-
-// typeOpenOperand gives a quoted or null operand the type that it most likely means.
-func typeOpenOperand(op Op, l, r *node) (_, _ *node, err error) {
-	var t arrow.DataType
-	switch {
-	case l.open():
-		l, err = coerce(l, r.t)
-		return l, r, err
-	case !r.open():
-		return l, r, nil
-	case op == Sub:
-		t = l.t
-	case op != Add:
-		t = doubleType
-	case l.class() == dateClass && !r.untyped:
-		t = intType
-	default:
-		t = intervalType
-	}
-	r, err = coerce(r, t)
-	return l, r, err
-}
-
-// asTimestamp needs a date or a timestamp.
-func asTimestamp(n *node) *node {
-	if n.class() == dateClass {
-		return conversion(n, types.TimestampNTZ, explicit)
-	}
-	return n
-}
-
-func timestampDifference(a, b int64) (Interval, error) {
-	micros, ok := add64(a, -b)
-	if !ok {
-		return Interval{}, errIntervalRange
-	}
-	return Interval{Days: micros / microsPerDay, Micros: micros % microsPerDay}, nil
-}
-
-// addInterval moves by months first, and stays within the month that it reaches.
-func addInterval(micros int64, span Interval) (int64, error) {
-	days := floorDiv(micros, microsPerDay)
-	clock := micros - days*microsPerDay
-	if span.Months != 0 {
-		t := timeOf(micros)
-		months := int64(t.Year())*12 + int64(t.Month()) - 1 + span.Months
-		year, month := months/12, months%12+1
-		var err error
-		if days, err = makeDate(year, month, min(int64(t.Day()), daysIn(year, month))); err != nil {
-			return 0, errDatetimeRange
-		}
-	}
-	midnight, ok := mul64(days+span.Days, microsPerDay)
-	micros, alsoOK := add64(midnight+clock, span.Micros)
-	return checkTimestamp(micros, ok && alsoOK)
+	return checkTimestamp(days*types.MicrosPerDay+clock-offset*int64(bit(zoned)), true)
 }

@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+
+	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/internal/vec"
 )
 
 // maxDigits bounds a decimal on each side of the point while it is computed on.
@@ -26,7 +29,7 @@ type decimal struct {
 var powersOfTen = [...]int64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18}
 
 func bigPowerOfTen(n int32) *big.Int {
-	if n <= maxPrecision {
+	if n <= types.MaxPrecision {
 		return decimal128.GetScaleMultiplier(int(n)).BigInt()
 	}
 	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil)
@@ -273,7 +276,7 @@ func parseDecimal(text string) (decimal, error) {
 // floatToDecimal keeps the digits that a float is sure of, as Postgres does.
 func floatToDecimal(f float64, bitSize int) (decimal, error) {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
-		return decimal{}, Errorf(OutOfRange, "%s is out of range for a decimal", formatFloat(f, 64))
+		return decimal{}, Errorf(OutOfRange, "%s is out of range for a decimal", vec.FormatFloat(f, 64))
 	}
 	return parseDecimal(strconv.FormatFloat(f, 'g', sureDigits(bitSize), 64))
 }

@@ -116,10 +116,14 @@ var constants = map[string]string{
 	"DATE '9999-12-31' + 1":                       "22008",
 	"TIMESTAMPTZ '2024-01-01T01:00:00+02:30'":     "2023-12-31 22:30:00+00",
 	"DATE '2024-01-31' + INTERVAL '1 month'":      "2024-02-29 00:00:00",
-	"TIMESTAMP '2024-03-01' - TIMESTAMP '2024-02-28 01:00'":                     "1 day 23:00:00",
-	"to_char(DATE '2024-03-01' + 90 * INTERVAL 1 MINUTE, 'YYYY/MM/DD HH24:MI')": "2024/03/01 01:30",
-	`'{"A": [1, null]}'::struct<a: array<int>, b: date>::text`:                  `{"a":[1,null],"b":null}`,
-	`'[1.5]'::int[]`: "22P02",
+	"TIMESTAMP '2024-03-01' - TIMESTAMP '2024-02-28 01:00'":                                    "1 day 23:00:00",
+	"to_char(DATE '2024-03-01' + 90 * INTERVAL 1 MINUTE, 'YYYY/MM/DD HH24:MI')":                "2024/03/01 01:30",
+	`'{"A": [1, null]}'::struct<a: array<int>, b: date>::text`:                                 `{"a":[1,null],"b":null}`,
+	`to_char(TIMESTAMP '2024-03-01 13:00', 'Month|MON|day|Dy|am|FMMonth FMDD FMMI "at" HH12')`: "March    |MAR|friday   |Fri|pm|March 1 0 at 01",
+	"to_char(DATE '2024-03-01', 'YYYY Q')":                                                     "0A000",
+	"to_char(DATE '2024-03-01', 'DDTH')":                                                       "0A000",
+	"to_char(DATE '2024-03-01', 'SSSS')":                                                       "0A000",
+	`'[1.5]'::int[]`:                                                                           "22P02",
 }
 
 func TestConstants(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/silt/silt/internal/types"
 )
 
 var errIntervalRange = Errorf(DatetimeOverflow, "interval out of range")
@@ -59,7 +61,7 @@ func (e Interval) scaled(op Op, by float64) (Interval, error) {
 	}
 	months, partMonth := math.Modf(scale(e.Months))
 	days, partDay := math.Modf(scale(e.Days) + math.Round(partMonth*30e6)/1e6)
-	micros := math.RoundToEven(scale(e.Micros) + partDay*microsPerDay)
+	micros := math.RoundToEven(scale(e.Micros) + partDay*types.MicrosPerDay)
 	if math.Abs(months) <= math.MaxInt32 && math.Abs(days) <= math.MaxInt32 && math.Abs(micros) < math.MaxInt64 {
 		return Interval{int64(months), int64(days), int64(micros)}, nil
 	}
@@ -68,7 +70,7 @@ func (e Interval) scaled(op Op, by float64) (Interval, error) {
 
 // length is in seconds, with 30 days to a month.
 func (e Interval) length() decimal {
-	return decimal{small: (e.Months*30 + e.Days) * 86400}.add(decimal{small: e.Micros, scale: 6})
+	return decimal{small: (e.Months*30 + e.Days) * types.SecondsPerDay}.add(decimal{small: e.Micros, scale: 6})
 }
 
 // parseInterval reads quantities with units, and a time: "1 year 2.5 days 03:00:00".

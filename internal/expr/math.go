@@ -3,6 +3,9 @@ package expr
 import (
 	"math"
 	"math/rand/v2"
+
+	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/internal/vec"
 )
 
 const (
@@ -120,7 +123,7 @@ func roundTo(name string, args []*node) (*node, error) {
 	whole, scale := digits(args[0].t)
 	if args[1].constant {
 		if v, err := args[1].eval(&input{n: 1}); err == nil && !v.null(0) {
-			scale = int32(min(max(valuesOf[int64](v)[0], 0), maxPrecision))
+			scale = int32(min(max(valuesOf[int64](v)[0], 0), types.MaxPrecision))
 		}
 	}
 	n := map2(decimalType(whole+1+scale, scale), args[0], args[1], total2(func(d decimal, places int64) decimal {
@@ -144,7 +147,7 @@ func finite(result, operand float64) (float64, error) {
 
 func power(base, exponent float64) (float64, error) {
 	if base == 0 && exponent < 0 || base < 0 && exponent != math.Trunc(exponent) && !math.IsNaN(exponent) {
-		return 0, Errorf(invalidPower, "%s to the power of %s is undefined", formatFloat(base, 64), formatFloat(exponent, 64))
+		return 0, Errorf(invalidPower, "%s to the power of %s is undefined", vec.FormatFloat(base, 64), vec.FormatFloat(exponent, 64))
 	}
 	return finite(math.Pow(base, exponent), math.Max(math.Abs(base), math.Abs(exponent)))
 }
@@ -152,7 +155,7 @@ func power(base, exponent float64) (float64, error) {
 func logarithm(log func(float64) float64) func(float64) (float64, error) {
 	return func(f float64) (float64, error) {
 		if f <= 0 {
-			return 0, Errorf(invalidLogarithm, "the logarithm of %s is undefined", formatFloat(f, 64))
+			return 0, Errorf(invalidLogarithm, "the logarithm of %s is undefined", vec.FormatFloat(f, 64))
 		}
 		return log(f), nil
 	}

@@ -1,6 +1,10 @@
 package expr
 
-import "github.com/apache/arrow-go/v18/arrow"
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/vec"
+)
 
 // A node is a compiled expression.
 type node struct {
@@ -34,7 +38,7 @@ func (in *input) subset(at []int32) *input {
 	}
 	sub := &input{columns: in.columns, rows: at, n: len(at)}
 	if in.rows != nil {
-		sub.rows = pick(in.rows, at)
+		sub.rows = vec.Pick(in.rows, at)
 	}
 	for b := in.shared; b != nil; b = b.outer {
 		sub.shared = &binding{b.owner, b.value.take(at), sub.shared}

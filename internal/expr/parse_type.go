@@ -70,7 +70,7 @@ func (p *parser) integer(least, most int) int {
 }
 
 func (p *parser) decimalType() arrow.DataType {
-	precision, scale := p.integer(1, maxPrecision), 0
+	precision, scale := p.integer(1, types.MaxPrecision), 0
 	if p.accept(",") {
 		scale = p.integer(0, precision)
 	}

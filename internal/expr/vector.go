@@ -7,6 +7,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/silt/silt/internal/vec"
 )
 
 // A vector holds a node's value for each row of an input. It is read-only, since
@@ -42,7 +44,7 @@ type cell struct {
 	row   int
 }
 
-func (s values[T]) take(rows []int32) storage { return values[T](pick(s, rows)) }
+func (s values[T]) take(rows []int32) storage { return values[T](vec.Pick(s, rows)) }
 
 func (s values[T]) place(at []int32, from vector) {
 	source := valuesOf[T](from)
@@ -60,17 +62,6 @@ func (s values[T]) keep(at int, from storage, row int) {
 
 func (s values[T]) grown(n int) storage { return values[T](grown(s, n)) }
 
-func pick[T any](s []T, rows []int32) []T {
-	if s == nil {
-		return nil
-	}
-	picked := make([]T, len(rows))
-	for i, row := range rows {
-		picked[i] = s[row]
-	}
-	return picked
-}
-
 func valuesOf[T any](v vector) []T { return v.data.(values[T]) }
 
 func vectorOf[T any](s []T, nulls []bool) vector { return vector{values[T](s), nulls, perRow} }
@@ -79,7 +70,7 @@ func (v vector) take(rows []int32) vector {
 	if v.mask == 0 {
 		return v
 	}
-	return vector{v.data.take(rows), pick(v.nulls, rows), perRow}
+	return vector{v.data.take(rows), vec.Pick(v.nulls, rows), perRow}
 }
 
 // place needs a v from allNull.

@@ -2,7 +2,11 @@
 package fanout
 
 import (
+	"cmp"
 	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -24,4 +28,23 @@ func Each(ctx context.Context, n, limit int, task func(ctx context.Context, i in
 		})
 	}
 	return group.Wait()
+}
+
+// Spread is Each for short tasks that only compute. They share at most limit
+// goroutines, no more than there are cores, and the caller's is one of them.
+func Spread(n, limit int, task func(i int) error) error {
+	var next atomic.Int64
+	errs := make([]error, max(1, min(n, limit, runtime.GOMAXPROCS(0))))
+	work := func(worker int) {
+		for i := int(next.Add(1) - 1); i < n && errs[worker] == nil; i = int(next.Add(1) - 1) {
+			errs[worker] = task(i)
+		}
+	}
+	var others sync.WaitGroup
+	for worker := 1; worker < len(errs); worker++ {
+		others.Go(func() { work(worker) })
+	}
+	work(0)
+	others.Wait()
+	return cmp.Or(errs...)
 }

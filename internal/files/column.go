@@ -3,7 +3,6 @@ package files
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,96 +12,11 @@ import (
 	"github.com/silt/silt/internal/types"
 )
 
-// A cell is a value that is not null, as text.
-type cell struct {
-	column int
-	text   string
-	quoted bool // once delivered: a JSON string, which is no number unless the column's type says so
-	nested bool // a JSON array or object
-}
-
-// nullWords stand for a missing value in a column that is otherwise not text.
-var nullWords = []string{"", "null", "na", "n/a", "#n/a", "none", "nil", "nat", `\n`, "-"}
-
-func isNullWord(text string) bool {
-	text = strings.TrimSpace(text)
-	return len(text) <= 4 && (text == "" || text[0]-'0' > 9) && slices.Contains(nullWords, strings.ToLower(text))
-}
-
-func isBoolean(text string) bool {
-	text = strings.TrimSpace(text)
-	return strings.EqualFold(text, "true") || strings.EqualFold(text, "false")
-}
-
-// isValue reports whether text is a number, a date or a boolean, by any convention.
-func isValue(text string) bool {
-	for i := range 2 {
-		n, isNumber := parseNumber(text, marks[i])
-		if _, isMoment := parseMoment(text, orders[i]); isMoment || isNumber && n.special == "" {
-			return true
-		}
-	}
-	return isBoolean(text)
-}
-
-// isDecorated reports whether text is a number with a currency sign before it, or a unit after it.
-func isDecorated(text string) bool {
-	bare := strings.TrimLeft(text, "-$€£¥ ")
-	if number, unit, ok := strings.Cut(bare, " "); ok && len(unit) <= 3 {
-		bare = number
-	} else if bare = strings.TrimRight(bare, "%€"); bare == strings.TrimPrefix(text, "-") {
-		return false
-	}
-	_, point := parseNumber(bare, '.')
-	_, comma := parseNumber(bare, ',')
-	return point || comma
-}
-
 // Numbers and dates each have two conventions, which are tried side by side.
 var (
 	marks  = [2]byte{'.', ','}
 	orders = [2]dateOrder{dayFirst, monthFirst}
 )
-
-// A witness is a value that a message can point at.
-type witness struct {
-	at   place
-	text string
-}
-
-// A reading is one way to understand a column, which stands until a value does not fit.
-type reading struct {
-	fitted int
-	broken *witness
-}
-
-func (r *reading) try(fits bool, text string, at place) {
-	if fits {
-		r.fitted++
-	} else {
-		r.broken = &witness{at, strings.Clone(text)}
-	}
-}
-
-// A choice is the two conventions for one kind of value.
-type choice struct {
-	ways [2]reading
-	// differ is a value that both fit, with different meanings.
-	differ *witness
-}
-
-// only returns the one convention that fits the whole column, or -1.
-func (c *choice) only() int {
-	if (c.ways[0].broken == nil) == (c.ways[1].broken == nil) {
-		return -1
-	}
-	return slices.IndexFunc(c.ways[:], func(r reading) bool { return r.broken == nil })
-}
-
-// furthest returns the reading that fitted the most values.
-func (c *choice) furthest() reading {
-	return slices.MaxFunc(c.ways[:], func(a, b reading) int { return cmp.Compare(a.fitted, b.fitted) })
-}
 
 // A column gathers evidence of its type from every value, and then settles on one.
 type column struct {
@@ -217,19 +131,6 @@ func (all *conventions) learn(c *column) {
 	if i := c.dates.only(); i >= 0 {
 		all.orders[i] = true
 	}
-}
-
-// pick returns the convention to read by, or -1 if it is open and matters.
-func (c *choice) pick(proved [2]bool) int {
-	switch {
-	case c.only() >= 0:
-		return c.only()
-	case c.differ == nil || proved[0] && !proved[1]:
-		return 0
-	case proved[1] && !proved[0]:
-		return 1
-	}
-	return -1
 }
 
 // settle decides the type. It returns a note if the user may have expected another.

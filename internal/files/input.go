@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/scratch"
 )
 
 // sampleBytes is how much of a text file its dialect is told from.
@@ -26,7 +27,6 @@ const sampleBytes = 1 << 18
 type input struct {
 	name  string
 	spool *os.File // the copy of a pipe
-	named bool     // the copy still has a name, which close removes
 }
 
 func findInputs(o Options) ([]*input, error) {
@@ -77,11 +77,11 @@ func glob(pattern string) (inputs []*input, err error) {
 }
 
 func spool(name string, r io.Reader, dir string) ([]*input, error) {
-	file, err := os.CreateTemp(dir, "silt-input-*")
+	file, err := scratch.File(dir)
 	if err != nil {
 		return nil, fmt.Errorf("copy %s: %w", name, err)
 	}
-	in := &input{name: name, spool: file, named: os.Remove(file.Name()) != nil}
+	in := &input{name: name, spool: file}
 	if _, err := io.Copy(file, r); err != nil {
 		return nil, errors.Join(fmt.Errorf("copy %s: %w", name, err), in.close())
 	}
@@ -93,9 +93,6 @@ func (in *input) close() error {
 		return nil
 	}
 	err := in.spool.Close()
-	if in.named {
-		err = errors.Join(err, os.Remove(in.spool.Name()))
-	}
 	in.spool = nil
 	return err
 }

@@ -3,8 +3,8 @@ package index
 import "slices"
 
 const (
-	// fanout runs of about one size become one.
-	fanout = 4
+	// tierWidth runs of about one size become one.
+	tierWidth = 4
 	// A run is rewritten once a third of it is dead, which keeps an index of
 	// integer keys under 20 bytes a key, unless the dead are too few to matter.
 	maxDeadShare, minDead = 1.0 / 3, 4096
@@ -30,7 +30,7 @@ func (v *View) tiered() []viewedRun {
 		switch {
 		case full && stale:
 			return v.runs[i : i+1]
-		case !full && (stale || newer >= (fanout-1)*live):
+		case !full && (stale || newer >= (tierWidth-1)*live):
 			chosen = i
 		}
 		newer += live

@@ -3,8 +3,9 @@ package index
 import (
 	"math"
 	"runtime"
-	"sync"
+	"slices"
 
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/index/run"
 	"github.com/silt/silt/internal/keys"
 )
@@ -24,21 +25,11 @@ func (v *View) Probe(set *keys.Set, found func(key, file int32, row uint32)) err
 func (v *View) ProbeFew(set *keys.Set, limit int, found func(key, file int32, row uint32)) (done bool, err error) {
 	sorted := run.Sort(set.Hashes)
 	shares := make([]share, min(max(len(sorted)/shareKeys, 1), runtime.GOMAXPROCS(0)))
-	search := func(i int) {
-		shares[i].search(v, set, sorted[i*len(sorted)/len(shares):(i+1)*len(sorted)/len(shares)], limit/len(shares))
-	}
-	var others sync.WaitGroup
-	for i := 1; i < len(shares); i++ {
-		others.Go(func() { search(i) })
-	}
-	search(0)
-	others.Wait()
-	for _, s := range shares {
-		if s.err != nil {
-			return false, v.failed(v.runs[len(s.ends)], s.err)
-		} else if len(s.ends) < len(v.runs) {
-			return false, nil
-		}
+	err = fanout.Spread(len(shares), len(shares), func(i int) error {
+		return shares[i].search(v, set, sorted[i*len(sorted)/len(shares):(i+1)*len(sorted)/len(shares)], limit/len(shares))
+	})
+	if err != nil || slices.ContainsFunc(shares, func(s share) bool { return len(s.ends) < len(v.runs) }) {
+		return false, err
 	}
 	for _, s := range shares {
 		from := 0
@@ -54,21 +45,23 @@ func (v *View) ProbeFew(set *keys.Set, limit int, found func(key, file int32, ro
 type share struct {
 	hits []run.Hit
 	ends []int // of the hits in each run that was searched to its end
-	err  error
 }
 
-func (s *share) search(v *View, set *keys.Set, sorted []run.Item, limit int) {
+func (s *share) search(v *View, set *keys.Set, sorted []run.Item, limit int) (err error) {
 	const firstStep = 8 // keys; the steps double, so repeats are noticed early
 	s.hits = make([]run.Hit, 0, len(sorted)*3/2)
 	for _, r := range v.runs {
 		for left, step := sorted, firstStep; len(left) > 0; left, step = left[step:], 2*step {
 			step = min(step, len(left))
-			if s.hits, s.err = r.Find(set, left[:step], s.hits); s.err != nil || len(s.hits) > limit {
-				return
+			if s.hits, err = r.Find(set, left[:step], s.hits); err != nil {
+				return v.failed(r, err)
+			} else if len(s.hits) > limit {
+				return nil
 			}
 		}
 		s.ends = append(s.ends, len(s.hits))
 	}
+	return nil
 }
 
 // resolve passes on the hits that still stand for a row.

@@ -113,7 +113,7 @@ func (v *View) live(r viewedRun) int64 {
 	for i, file := range r.files {
 		if file >= 0 && v.files[file].Rows > 0 {
 			f := v.files[file]
-			live += float64(r.slots[i].rows()) * float64(f.Rows-f.DeletedRows) / float64(f.Rows)
+			live += float64(r.slots[i].rows()) * float64(f.LiveRows()) / float64(f.Rows)
 		}
 	}
 	return min(int64(live+0.5), r.Len())

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/consumer"
 	"github.com/silt/silt/internal/route"
 	"github.com/silt/silt/internal/sink/offsets"
@@ -100,28 +102,21 @@ func (in *Inspector) tables(ctx context.Context, topics, names []string) ([]conf
 	return chosen, nil
 }
 
-// open returns a table, or the table of its rejects, at its newest version.
-func (in *Inspector) open(ctx context.Context, name string, rejects bool) (*store.Table, error) {
-	type id struct {
-		name    string
-		rejects bool
-	}
-	if held, ok := in.opened.Load(id{name, rejects}); ok {
+// open returns, at its newest version, a table or the one in a folder within it.
+func (in *Inspector) open(ctx context.Context, name, within string) (*store.Table, error) {
+	id := [2]string{name, within}
+	if held, ok := in.opened.Load(id); ok {
 		table := held.(*store.Table)
 		_, err := table.Refresh(ctx)
 		return table, err
 	}
-	locate := in.Warehouse.Table
-	if rejects {
-		locate = in.Warehouse.Rejects
-	}
-	folder, err := locate(name)
+	folder, err := in.Warehouse.Table(name)
 	if err != nil {
 		return nil, err
 	}
-	table, err := store.Open(ctx, folder)
+	table, err := store.Open(ctx, bucket.Sub(folder, within))
 	if err == nil {
-		in.opened.Store(id{name, rejects}, table)
+		in.opened.Store(id, table)
 	}
 	return table, err
 }
@@ -164,9 +159,7 @@ func (in *Inspector) CatchUp(ctx context.Context, name string, patience time.Dur
 		} else if time.Since(moved) > patience {
 			return fmt.Errorf("the table is %d records behind Kafka and is not catching up; see silt status", left)
 		}
-		select {
-		case <-time.After(min(patience/4, time.Second)):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, min(patience/4, time.Second)) {
 			err = ctx.Err()
 		}
 	}
@@ -174,7 +167,7 @@ func (in *Inspector) CatchUp(ctx context.Context, name string, patience time.Dur
 }
 
 func (in *Inspector) behind(ctx context.Context, name string, extents []change.Extent) (int64, error) {
-	table, err := in.open(ctx, name, false)
+	table, err := in.open(ctx, name, "")
 	if err != nil {
 		return 0, err
 	}

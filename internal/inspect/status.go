@@ -9,18 +9,14 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
-
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
-	"github.com/silt/silt/internal/consumer"
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/sample"
 	"github.com/silt/silt/internal/sink"
 	"github.com/silt/silt/internal/sink/offsets"
+	"github.com/silt/silt/internal/sink/rejects"
 	"github.com/silt/silt/internal/status"
 	"github.com/silt/silt/internal/store"
 )
@@ -85,23 +81,21 @@ func (in *Inspector) Status(ctx context.Context, names []string) (Overview, erro
 	}
 	o.Tables = make([]Table, len(specs))
 	failures := make([]error, len(specs))
-	var group errgroup.Group
-	group.SetLimit(parallelTables)
-	for i, spec := range specs {
-		group.Go(func() error {
-			t := &o.Tables[i]
-			*t = Table{Name: spec.Name, State: Unknown}
-			if snapshot, err := in.fromWarehouse(ctx, t); err != nil {
-				t.State, t.LastError, t.LastErrorAt = Unreadable, err.Error(), nil
-			} else if kafkaErr == nil {
-				failures[i] = in.fromKafka(ctx, t, spec, snapshot)
-			}
-			return nil
-		})
+	err = fanout.Each(ctx, len(specs), parallelTables, func(ctx context.Context, i int) error {
+		t, spec := &o.Tables[i], specs[i]
+		*t = Table{Name: spec.Name, State: Unknown}
+		if snapshot, err := in.fromWarehouse(ctx, t); err != nil {
+			t.State, t.LastError, t.LastErrorAt = Unreadable, err.Error(), nil
+		} else if kafkaErr == nil {
+			failures[i] = in.fromKafka(ctx, t, spec, snapshot)
+		}
+		return nil
+	})
+	if err != nil {
+		return o, err
 	}
-	_ = group.Wait() // none returns an error
 	behind := func(t Table) bool { return t.State == Running || t.State == Stalled }
-	if slices.ContainsFunc(o.Tables, behind) && in.noDaemon(ctx) {
+	if slices.ContainsFunc(o.Tables, behind) && in.admin.Vacant(ctx, in.config.Kafka.Group) {
 		for i := range o.Tables {
 			if behind(o.Tables[i]) {
 				o.Tables[i].State = Idle
@@ -114,29 +108,12 @@ func (in *Inspector) Status(ctx context.Context, names []string) (Overview, erro
 	return o, ctx.Err()
 }
 
-// noDaemon reports whether the group is known to have no members. A user who may
-// not describe it still gets all the rest.
-func (in *Inspector) noDaemon(ctx context.Context) bool {
-	options, err := consumer.ClientOptions(in.config.Kafka)
-	if err != nil {
-		return false
-	}
-	admin, err := kadm.NewOptClient(append(options, kgo.RetryTimeout(2*time.Second))...)
-	if err != nil {
-		return false
-	}
-	defer admin.Close()
-	groups, err := admin.DescribeGroups(ctx, in.config.Kafka.Group)
-	group := groups[in.config.Kafka.Group]
-	return err == nil && len(group.Members) == 0 && (group.Err == nil || errors.Is(group.Err, kerr.GroupIDNotFound))
-}
-
 func (in *Inspector) fromWarehouse(ctx context.Context, t *Table) (*store.Snapshot, error) {
-	table, err := in.open(ctx, t.Name, false)
+	table, err := in.open(ctx, t.Name, "")
 	if err != nil {
 		return nil, err
 	}
-	rejects, err := in.open(ctx, t.Name, true)
+	rejected, err := in.open(ctx, t.Name, rejects.Folder)
 	if err != nil {
 		return nil, fmt.Errorf("its rejects: %w", err)
 	}
@@ -154,7 +131,7 @@ func (in *Inspector) fromWarehouse(ctx context.Context, t *Table) (*store.Snapsh
 	snapshot := table.Snapshot()
 	d := status.DetailsOf(snapshot)
 	t.Rows, t.Files, t.Bytes, t.DeadShare = d.Rows, d.Files, d.Bytes, d.DeadShare()
-	t.Rejects = status.DetailsOf(rejects.Snapshot()).Rows
+	t.Rejects = status.DetailsOf(rejected.Snapshot()).Rows
 	if err != nil || snapshot.Version < 0 {
 		return snapshot, err
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+
+	"github.com/silt/silt/internal/types"
 )
 
 // Each part of a key starts with one of these tags.
@@ -17,8 +19,6 @@ const (
 	tagFloat   // 8 bytes
 	tagDecimal // the scale, then 16 bytes, with no trailing zeros in the fraction
 )
-
-const microsPerDay = 86_400_000_000
 
 // An encoder appends the canonical bytes of one value that is not null.
 type encoder func(key []byte, row int) []byte
@@ -73,7 +73,7 @@ func encoderOf(column arrow.Array) encoder {
 	case *array.Timestamp:
 		return wholes(c.Values())
 	case *array.Date32: // as its midnight, since a date may widen to a timestamp
-		return func(key []byte, row int) []byte { return whole(key, int64(c.Value(row))*microsPerDay) }
+		return func(key []byte, row int) []byte { return whole(key, int64(c.Value(row))*types.MicrosPerDay) }
 	case *array.Float32:
 		return func(key []byte, row int) []byte { return float(key, float64(c.Value(row))) }
 	case *array.Float64:

@@ -108,7 +108,7 @@ func newFixture(t *testing.T, m store.Metadata, sources ...Source) fixture {
 			t.Error(err)
 		}
 	})
-	must(f.table.Update(t.Context(), func(tx *txn.Tx) error { return tx.SetMetadata(t.Context(), m) }))
+	must(f.table.Update(t.Context(), func(tx *txn.Tx) error { return tx.SetMetadata(m) }))
 	for _, src := range sources {
 		f.merge(Spec{Clauses: []Clause{insertAll}}, src)
 	}

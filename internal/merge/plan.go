@@ -32,7 +32,7 @@ type Plan struct {
 func newPlan(tx *txn.Tx) *Plan {
 	var rows int64
 	for _, f := range tx.Files() {
-		rows += f.Rows - f.DeletedRows
+		rows += f.LiveRows()
 	}
 	version := int64(tx.Snapshot().Version)
 	return &Plan{Version: version, table: fmt.Sprintf("version %d, %d rows in %d files", version, rows, len(tx.Files()))}

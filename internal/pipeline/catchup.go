@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/route"
 )
@@ -63,7 +64,7 @@ func (e *engine) firstTopics(ctx context.Context) ([]string, error) {
 			last = err
 			e.Logger.Warn("cannot reach Kafka; retrying", "error", err)
 		}
-		if !sleep(limited, backoff(failures)) && ctx.Err() == nil {
+		if !clock.Sleep(limited, backoff(failures)) && ctx.Err() == nil {
 			return nil, fmt.Errorf("no answer from kafka.brokers in %s: %w", contactLimit, last)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/silt/silt/internal/batcher"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/sink"
 	"github.com/silt/silt/internal/status"
@@ -60,7 +61,7 @@ func (t *table) apply(l life, batch *batcher.Batch) outcome {
 		if !fault.IsTransient(o.err) || try == commitTries {
 			return o
 		}
-		if t.retrying(o.err); !sleep(l.io, backoff(try)) {
+		if t.retrying(o.err); !clock.Sleep(l.io, backoff(try)) {
 			return o
 		}
 	}

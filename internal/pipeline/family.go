@@ -13,6 +13,7 @@ import (
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/route"
@@ -117,7 +118,7 @@ func (f *family) deal(l life) error {
 			}
 		}
 		cancel()
-		sleep(l.run, wait)
+		clock.Sleep(l.run, wait)
 	}
 	return nil
 }
@@ -149,7 +150,7 @@ func (f *family) pass(ctx context.Context, l life, taps map[string]*tap) error {
 			}
 		}
 	}
-	sorter, err := route.NewSorter(f.spec.Name, decode.Options{Format: f.spec.Format, Key: f.spec.Key, Registry: f.registry, Limits: f.limits()})
+	sorter, err := route.NewSorter(f.spec.Name, decode.Options{Format: f.spec.Format, Key: f.spec.Key, Registry: f.registry, Limits: f.cfg.Limits})
 	if err != nil {
 		return err
 	}

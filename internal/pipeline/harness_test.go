@@ -18,6 +18,7 @@ import (
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/bucket/buckettest"
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/sink"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/status"
@@ -156,7 +157,7 @@ func (s *site) reload(d *server, tables ...config.Table) {
 func until[T comparable](s *site, what string, want T, got func() T) {
 	s.t.Helper()
 	for got() != want {
-		if !sleep(s.ctx, 20*time.Millisecond) {
+		if !clock.Sleep(s.ctx, 20*time.Millisecond) {
 			s.t.Fatalf("%s: got %v, want %v", what, got(), want)
 		}
 	}
@@ -222,7 +223,7 @@ func (s *site) setOffset(entry int, next int64) {
 	cfg, _ := s.prepare()
 	spec := cfg.Tables[entry]
 	table, err := sink.Open(s.ctx, sink.Options{
-		Config: spec, Table: bucket.Sub(s.disk, spec.Name), Rejects: bucket.Sub(s.disk, spec.Name+"/_silt/rejects"), CacheDir: cfg.CacheDir,
+		Config: spec, Table: bucket.Sub(s.disk, spec.Name), CacheDir: cfg.CacheDir,
 	})
 	must(s.t, err)
 	at, err := table.Positions(s.ctx)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/sink"
 	"github.com/silt/silt/internal/upkeep"
 )
@@ -48,7 +49,7 @@ func (k *keeper) run(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			failures++
 			k.t.log.Warn("upkeep failed, and will be tried again", "error", err)
-			sleep(ctx, 5*backoff(failures))
+			clock.Sleep(ctx, 5*backoff(failures))
 		} else {
 			failures = 0
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/clock"
 )
 
 // A mirror copies committed positions to the consumer group. It serves lag
@@ -60,7 +61,7 @@ func (m *mirror) start(to Mirror) (stop func()) {
 			if !m.flush(ctx) {
 				wait *= 4
 			}
-			sleep(ctx, wait)
+			clock.Sleep(ctx, wait)
 		}
 	})
 	return func() {

@@ -11,7 +11,6 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 
 	"github.com/silt/silt/config"
@@ -86,7 +85,7 @@ func Run(ctx context.Context, cfg *config.Config, o Options) error {
 			return err
 		}
 	}
-	if e.registry, err = NewRegistry(cfg.SchemaRegistry); err != nil {
+	if e.registry, err = registry.New(cfg.SchemaRegistry); err != nil {
 		return err
 	}
 	if e.registry != nil {
@@ -120,18 +119,4 @@ type engine struct {
 	pace       *upkeep.Pace
 	mirror     *mirror
 	reloads    broadcast
-}
-
-// NewRegistry returns a client of the configured schema registry, or nil if there is none.
-func NewRegistry(cfg config.SchemaRegistry) (*registry.Client, error) {
-	if cfg.URL == "" {
-		return nil, nil
-	}
-	secure, err := cfg.TLS.Client()
-	if err != nil {
-		return nil, fmt.Errorf("schema_registry.tls: %w", err)
-	}
-	return registry.New(registry.Options{
-		URL: cfg.URL, Username: cfg.Username, Password: cfg.Password.Reveal(), TLS: secure, Framing: cfg.Framing,
-	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/sink"
@@ -79,7 +80,7 @@ func (t *table) run(l life) error {
 
 func (t *table) pause(ctx context.Context) {
 	t.failures++
-	sleep(ctx, backoff(t.failures))
+	clock.Sleep(ctx, backoff(t.failures))
 }
 
 func (t *table) retrying(err error) {
@@ -114,12 +115,8 @@ func (t *table) open(l life) error {
 	if err != nil {
 		return err
 	}
-	rejects, err := t.Warehouse.Rejects(t.spec.Name)
-	if err != nil {
-		return err
-	}
 	t.sink, err = sink.Open(l.run, sink.Options{
-		Config: t.spec, Table: folder, Rejects: rejects, CacheDir: t.cfg.CacheDir, Logger: t.log, Registry: t.registry, Limits: t.limits(),
+		Config: t.spec, Table: folder, CacheDir: t.cfg.CacheDir, Logger: t.log, Registry: t.registry, Limits: t.cfg.Limits,
 	})
 	if err != nil {
 		return err
@@ -155,11 +152,6 @@ func (t *table) decodeOptions() decode.Options {
 	o := t.sink.DecodeOptions()
 	o.Counters = &t.counters
 	return o
-}
-
-func (e *engine) limits() decode.Limits {
-	l := e.cfg.Limits
-	return decode.Limits{RecordBytes: int(l.RecordBytes), Depth: l.Depth, Columns: l.Columns}
 }
 
 // watchInterval is how often an idle table looks for commits by others, which

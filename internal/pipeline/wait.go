@@ -66,15 +66,3 @@ func backoff(failures int) time.Duration {
 	// The clock is random enough, and under simulation it keeps runs alike.
 	return wait - time.Duration(time.Now().UnixNano())%(wait/2)
 }
-
-// sleep waits for d, and reports whether ctx outlasted it.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/route"
 )
 
@@ -35,7 +36,7 @@ func (e *engine) start(spec config.Table, declared map[string]bool, replaces *wo
 		case <-l.run.Done():
 		case <-w.done:
 		}
-		sleep(l.io, drainLimit)
+		clock.Sleep(l.io, drainLimit)
 		w.abort()
 	}()
 	go func() {

@@ -4,7 +4,6 @@ package preflight
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	"github.com/silt/silt/internal/progress"
 	"github.com/silt/silt/internal/registry"
 	"github.com/silt/silt/internal/route"
-	"github.com/silt/silt/internal/sink"
 	"github.com/silt/silt/internal/warehouse"
 )
 
@@ -104,16 +102,7 @@ func (c *checker) step(ctx context.Context, subject string, test func(context.Co
 
 // checkConfig tests what loading cannot: types and expressions.
 func (c *checker) checkConfig(context.Context) (string, error) {
-	var problems []error
-	for i, t := range c.config.Tables {
-		if err := sink.Check(t); err != nil {
-			problems = append(problems, fmt.Errorf("tables[%d]: %w", i, err))
-		}
-	}
-	if len(c.config.Tables) == 0 {
-		problems = append(problems, errors.New("tables: name at least one table"))
-	}
-	return "valid", errors.Join(problems...)
+	return "valid", pipeline.Loadable(c.config)
 }
 
 func (c *checker) checkStorage(ctx context.Context) (_ string, err error) {
@@ -128,7 +117,7 @@ func (c *checker) checkStorage(ctx context.Context) (_ string, err error) {
 }
 
 func (c *checker) checkRegistry(ctx context.Context) (_ string, err error) {
-	if c.registry, err = pipeline.NewRegistry(c.config.SchemaRegistry); err != nil {
+	if c.registry, err = registry.New(c.config.SchemaRegistry); err != nil {
 		return "", err
 	}
 	return c.config.SchemaRegistry.URL + " answers", c.registry.Ping(ctx)

@@ -26,11 +26,11 @@ import (
 func (t *trial) preview(ctx context.Context) error {
 	scratch := warehouse.FromBucket(bucket.NewMemory())
 	for name, snapshot := range t.existing {
-		table, err := openIn(ctx, scratch.Table, name)
+		table, err := openIn(ctx, scratch, name)
 		if err == nil {
 			_, err = table.Update(ctx, func(tx *txn.Tx) error {
 				tx.Describe("CREATE TABLE", nil, nil)
-				return tx.SetMetadata(ctx, snapshot.Metadata)
+				return tx.SetMetadata(snapshot.Metadata)
 			})
 		}
 		if err != nil {
@@ -58,8 +58,8 @@ func (t *trial) preview(ctx context.Context) error {
 	return nil
 }
 
-func openIn(ctx context.Context, locate func(string) (bucket.Bucket, error), name string) (*txn.Table, error) {
-	folder, err := locate(name)
+func openIn(ctx context.Context, w *warehouse.Warehouse, name string) (*txn.Table, error) {
+	folder, err := w.Table(name)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func openIn(ctx context.Context, locate func(string) (bucket.Bucket, error), nam
 }
 
 func (t *trial) describe(ctx context.Context, scratch *warehouse.Warehouse, r status.Report) error {
-	table, err := openIn(ctx, scratch.Table, r.Name)
+	table, err := openIn(ctx, scratch, r.Name)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,11 @@ func (t *trial) describe(ctx context.Context, scratch *warehouse.Warehouse, r st
 // rejectsOf counts a preview's rejects. One for a value that only an earlier
 // record holds says nothing, since the sample leaves that record out.
 func rejectsOf(ctx context.Context, scratch *warehouse.Warehouse, name string) (n int, first string, err error) {
-	table, err := openIn(ctx, scratch.Rejects, name)
+	folder, err := scratch.Table(name)
+	if err != nil {
+		return 0, "", err
+	}
+	table, err := rejects.Open(ctx, folder, nil)
 	if err != nil {
 		return 0, "", err
 	}

@@ -103,7 +103,7 @@ func (t *trial) sample(ctx context.Context, topic string) error {
 	}
 	for _, warning := range detected.Warnings {
 		if !t.answered(warning) {
-			t.warn("%s", warning)
+			t.warn("%s", warning.Text)
 		}
 	}
 	return nil
@@ -111,8 +111,7 @@ func (t *trial) sample(ctx context.Context, topic string) error {
 
 // answered reports whether a warning, which knows nothing of the config, is met
 // by the config or told better by the preview.
-func (t *trial) answered(warning string) bool {
+func (t *trial) answered(warning decode.Warning) bool {
 	keyed := len(t.spec.Key) > 0 || t.spec.Mode == config.ModeAppend
-	return strings.Contains(warning, "would be rejected") || strings.Contains(warning, "cannot be read") ||
-		keyed && strings.Contains(warning, "name no key")
+	return warning.Cause == decode.Unreadable || keyed && warning.Cause == decode.Keyless
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -58,23 +57,6 @@ func frame(text string, width, height int) string {
 		}
 	}
 	return fmt.Sprintf("%s%s\n\x1b[%dA", eraseBelow, strings.Join(lines, "\n"), len(lines))
-}
-
-// Count returns n with commas between its thousands.
-func Count[N ~int | ~int64](n N) string {
-	text := strconv.FormatInt(int64(n), 10)
-	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
-		text = text[:i] + "," + text[i:]
-	}
-	return text
-}
-
-// Plural returns n and a regular noun, as in "1 file" and "1,024 files".
-func Plural[N ~int | ~int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return Count(n) + " " + noun + "s"
 }
 
 // Bar returns a bar of the given width, filled to done out of total.

@@ -4,7 +4,6 @@ package registry
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,16 +11,9 @@ import (
 	"strings"
 	"sync"
 	"time"
-)
 
-// Options says where a registry is and how its ids are framed.
-type Options struct {
-	URL                string // several may be given, between commas; they are tried in turn
-	Username, Password string
-	TLS                *tls.Config
-	Framing            string            // Confluent if empty
-	Transport          http.RoundTripper // replaces the network, and TLS with it
-}
+	"github.com/silt/silt/config"
+)
 
 // A Schema is a registered schema with all that it refers to. It is immutable.
 type Schema struct {
@@ -68,33 +60,33 @@ type Client struct {
 	misses  map[ID]time.Time
 }
 
-// New returns a client. It makes no request.
-func New(o Options) (*Client, error) {
+// New returns a client of the configured registry, or nil if there is none. It
+// makes no request.
+func New(cfg config.SchemaRegistry) (*Client, error) {
+	if cfg.URL == "" {
+		return nil, nil
+	}
+	secure, err := cfg.TLS.Client()
+	if err != nil {
+		return nil, fmt.Errorf("schema_registry.tls: %w", err)
+	}
+	return Over(&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, IdleConnTimeout: time.Minute}, cfg)
+}
+
+// Over is New with a transport in place of the network and the TLS settings.
+func Over(transport http.RoundTripper, cfg config.SchemaRegistry) (*Client, error) {
 	c := &Client{
-		username: o.Username, password: o.Password, framing: o.Framing,
-		http:    &http.Client{Transport: o.Transport, Timeout: requestTimeout},
+		username: cfg.Username, password: cfg.Password.Reveal(), framing: cfg.Framing,
+		http:    &http.Client{Transport: transport, Timeout: requestTimeout},
 		schemas: map[ID]*Schema{}, misses: map[ID]time.Time{},
 	}
-	switch o.Framing {
-	case "", Confluent, Apicurio, Apicurio2:
-	default:
-		return nil, fmt.Errorf("framing %q is unknown: use %s, %s or %s", o.Framing, Confluent, Apicurio, Apicurio2)
-	}
-	for text := range strings.SplitSeq(o.URL, ",") {
+	for text := range strings.SplitSeq(cfg.URL, ",") {
 		base, err := url.Parse(strings.TrimRight(strings.TrimSpace(text), "/"))
-		if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+		if err != nil || base.Host == "" || base.User != nil {
 			// The text may hold a password, so it is not repeated.
-			return nil, errors.New("the schema registry's URL must look like http://host:8081 or https://host")
+			return nil, errors.New("schema_registry.url must look like http://host:8081 or https://host")
 		}
-		if base.User != nil && c.username == "" {
-			c.username = base.User.Username()
-			c.password, _ = base.User.Password()
-		}
-		base.User = nil
 		c.bases = append(c.bases, base)
-	}
-	if o.Transport == nil {
-		c.http.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS, IdleConnTimeout: time.Minute}
 	}
 	return c, nil
 }

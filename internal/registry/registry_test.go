@@ -1,17 +1,19 @@
 package registry
 
 import (
-	"crypto/tls"
-	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/fault"
 )
 
@@ -30,7 +32,7 @@ func serve(t *testing.T, h http.HandlerFunc) string {
 	return server.URL
 }
 
-func open(t *testing.T, o Options) *Client {
+func open(t *testing.T, o config.SchemaRegistry) *Client {
 	t.Helper()
 	c, err := New(o)
 	if err != nil {
@@ -42,7 +44,7 @@ func open(t *testing.T, o Options) *Client {
 
 func TestSchemasAndMissesAreCached(t *testing.T) {
 	var requests atomic.Int32
-	c := open(t, Options{URL: serve(t, func(w http.ResponseWriter, r *http.Request) {
+	c := open(t, config.SchemaRegistry{URL: serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if requests.Add(1); r.URL.Path == "/schemas/ids/1" {
 			reply(http.StatusOK, `{"schema":"\"int\""}`)(w, r)
 		} else {
@@ -76,7 +78,7 @@ func TestFailures(t *testing.T) {
 		"forbidden":       {reply(http.StatusForbidden, ""), "schema_registry.username"},
 		"cycle":           {reply(http.StatusOK, `{"schema":"x","references":[{"name":"a","subject":"a","version":1}]}`), "cycle"},
 	} {
-		_, err := open(t, Options{URL: serve(t, c.handler)}).Schema(t.Context(), first)
+		_, err := open(t, config.SchemaRegistry{URL: serve(t, c.handler)}).Schema(t.Context(), first)
 		switch {
 		case err == nil:
 			t.Errorf("%s: no error", name)
@@ -88,7 +90,7 @@ func TestFailures(t *testing.T) {
 }
 
 func TestTheNextAddressIsTriedInAnOutage(t *testing.T) {
-	c := open(t, Options{URL: serve(t, reply(http.StatusBadGateway, "")) + ", " + serve(t, reply(http.StatusOK, `{"schema":"x"}`))})
+	c := open(t, config.SchemaRegistry{URL: serve(t, reply(http.StatusBadGateway, "")) + ", " + serve(t, reply(http.StatusOK, `{"schema":"x"}`))})
 	if _, err := c.Schema(t.Context(), first); err != nil {
 		t.Error(err)
 	}
@@ -103,16 +105,18 @@ func TestTLSAndPasswords(t *testing.T) {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
-	trust := &tls.Config{RootCAs: x509.NewCertPool()}
-	trust.RootCAs.AddCert(server.Certificate())
-	withUser := func(user string) string { return strings.Replace(server.URL, "://", "://"+user+"@", 1) }
-
-	for _, o := range []Options{{URL: server.URL, TLS: trust, Username: "ann", Password: "hunter2"}, {URL: withUser("ann:hunter2"), TLS: trust}} {
-		if err := open(t, o).Ping(t.Context()); err != nil {
-			t.Error(err)
-		}
+	trust := config.TLS{CAFile: filepath.Join(t.TempDir(), "ca.pem")}
+	if err := os.WriteFile(trust.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
 	}
-	for want, o := range map[string]Options{"schema_registry.tls": {URL: withUser("ann:hunter2")}, "password": {URL: withUser("bob:hunter2"), TLS: trust}} {
+
+	if err := open(t, config.SchemaRegistry{URL: server.URL, TLS: trust, Username: "ann", Password: "hunter2"}).Ping(t.Context()); err != nil {
+		t.Error(err)
+	}
+	for want, o := range map[string]config.SchemaRegistry{
+		"schema_registry.tls": {URL: server.URL, Username: "ann", Password: "hunter2"},
+		"password":            {URL: server.URL, Username: "bob", Password: "hunter2", TLS: trust},
+	} {
 		err := open(t, o).Ping(t.Context())
 		if err == nil || fault.IsTransient(err) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("want %s, got %v", want, err)
@@ -120,10 +124,10 @@ func TestTLSAndPasswords(t *testing.T) {
 	}
 }
 
-func TestBadOptions(t *testing.T) {
-	for _, o := range []Options{{}, {URL: "127.0.0.1:8081"}, {URL: "ftp://ann:hunter2@127.0.0.1"}, {URL: "http://127.0.0.1", Framing: "glue"}} {
-		if _, err := New(o); err == nil || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%+v: %v", o, err)
+func TestBadURLs(t *testing.T) {
+	for _, url := range []string{"127.0.0.1:8081", "http://ann:hunter2@127.0.0.1"} {
+		if _, err := New(config.SchemaRegistry{URL: url}); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", url, err)
 		}
 	}
 }
@@ -135,7 +139,7 @@ func TestEitherAPIIsFoundFromAnyOfApicuriosAddresses(t *testing.T) {
 		{"/apis/registry/v2", "/apis/ccompat/v7", "/apis/registry/v2"},
 	} {
 		const host = "http://127.0.0.1"
-		client := open(t, Options{URL: host + c[0]})
+		client := open(t, config.SchemaRegistry{URL: host + c[0]})
 		if confluent, apicurio := client.root(client.bases[0], confluentAPI), client.root(client.bases[0], apicurioAPI); confluent != host+c[1] || apicurio != host+c[2] {
 			t.Errorf("%s: %s and %s", c[0], confluent, apicurio)
 		}

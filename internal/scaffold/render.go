@@ -33,7 +33,7 @@ func (t Topic) Obstacle() string {
 	case t.Records == 0:
 		return "it is empty, so its format is unknown"
 	case t.Changes == 0 && len(t.Warnings) > 0:
-		return t.Warnings[0]
+		return t.Warnings[0].Text
 	case t.Changes == 0:
 		return "it holds no row changes"
 	case t.Format == config.FormatRows && len(t.Key) == 0:
@@ -66,7 +66,7 @@ func Render(cfg *config.Config, topics []Topic) []byte {
 		}
 		b.WriteString(manual.Comment("  ", about))
 		for _, warning := range t.Warnings {
-			b.WriteString(manual.Comment("  ", "Warning: "+warning+"."))
+			b.WriteString(manual.Comment("  ", "Warning: "+warning.Text+"."))
 		}
 		fmt.Fprintf(&b, "  %s\n", strings.Join(entry, "\n  "))
 	}

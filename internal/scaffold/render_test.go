@@ -23,7 +23,7 @@ func TestRenderLoadsAgain(t *testing.T) {
 	}
 	id := []string{"id"}
 	odd := topic("shop.public.order-items", "debezium", []string{"null", "a]\nb", "${HOME}"})
-	odd.Warnings = []string{"a column\u2028warehouse: elsewhere\n\x00"}
+	odd.Warnings = []decode.Warning{{Text: "a column\u2028warehouse: elsewhere\n\x00"}}
 	text := Render(cfg, []Topic{
 		topic("eu.public.users", "debezium", id), topic("us.public.users", "debezium", id), odd,
 		topic("shop.public.log", "debezium", nil), topic("maxwell", "maxwell", id, "shop.a"),

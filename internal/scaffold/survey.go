@@ -7,13 +7,12 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/consumer"
 	"github.com/silt/silt/internal/decode"
-	"github.com/silt/silt/internal/pipeline"
+	"github.com/silt/silt/internal/fanout"
+	"github.com/silt/silt/internal/registry"
 	"github.com/silt/silt/internal/sample"
 )
 
@@ -41,7 +40,7 @@ func Survey(ctx context.Context, cfg *config.Config, pattern *regexp.Regexp, don
 		return nil, err
 	}
 	defer admin.Close()
-	registry, err := pipeline.NewRegistry(cfg.SchemaRegistry)
+	registry, err := registry.New(cfg.SchemaRegistry)
 	if err != nil {
 		return nil, err
 	}
@@ -59,24 +58,19 @@ func Survey(ctx context.Context, cfg *config.Config, pattern *regexp.Regexp, don
 		return pattern == nil && housekeeping.MatchString(name) || pattern != nil && !pattern.MatchString(name)
 	})
 	topics := make([]Topic, len(names))
-	var group errgroup.Group
-	group.SetLimit(parallelTopics)
-	for i, name := range names {
-		group.Go(func() error {
-			defer done.Add(1)
-			var records []change.Record
-			t := Topic{Name: name}
-			extents, err := admin.Extents(ctx, []string{name})
-			if err == nil {
-				records, err = sample.Ends(ctx, cfg.Kafka, extents, samplesPerEnd)
-			}
-			if err == nil {
-				t.Detected, err = decode.Detect(ctx, records, registry)
-			}
-			t.Records, t.Err = len(records), err
-			topics[i] = t
-			return ctx.Err()
-		})
-	}
-	return topics, group.Wait()
+	return topics, fanout.Each(ctx, len(names), parallelTopics, func(ctx context.Context, i int) error {
+		defer done.Add(1)
+		var records []change.Record
+		t := Topic{Name: names[i]}
+		extents, err := admin.Extents(ctx, []string{t.Name})
+		if err == nil {
+			records, err = sample.Ends(ctx, cfg.Kafka, extents, samplesPerEnd)
+		}
+		if err == nil {
+			t.Detected, err = decode.Detect(ctx, records, registry)
+		}
+		t.Records, t.Err = len(records), err
+		topics[i] = t
+		return ctx.Err()
+	})
 }

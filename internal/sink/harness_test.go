@@ -78,7 +78,7 @@ func wantError(t testing.TB, err error, words ...string) {
 
 // open starts a new sink, as after a crash.
 func (w *world) open() (err error) {
-	w.sink, err = sink.Open(w.ctx, sink.Options{Config: w.config, Table: w.bucket, Rejects: bucket.Sub(w.bucket, "_silt/rejects")})
+	w.sink, err = sink.Open(w.ctx, sink.Options{Config: w.config, Table: w.bucket})
 	if err == nil {
 		w.sink.SetPartitions(w.partitions)
 	}

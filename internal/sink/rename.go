@@ -11,6 +11,7 @@ import (
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/types"
 )
 
 // renamed returns m with some columns under new names.
@@ -69,7 +70,7 @@ func (s *Sink) renameColumns(ctx context.Context, segments []change.Segment) err
 		s.options.Logger.Info("rewriting the table to rename columns", "names", names)
 		tx.Describe("RENAME COLUMN", names, nil)
 		tx.RemoveAll()
-		if err := tx.SetMetadata(ctx, renamed(old.Metadata, names)); err != nil {
+		if err := tx.SetMetadata(renamed(old.Metadata, names)); err != nil {
 			return err
 		}
 		return s.table.View(ctx, old.Version, func(view *txn.Tx) error { return copyRows(ctx, view, tx) })
@@ -81,10 +82,7 @@ func (s *Sink) renameColumns(ctx context.Context, segments []change.Segment) err
 }
 
 func copyRows(ctx context.Context, from, to *txn.Tx) error {
-	var columns []string
-	for _, f := range from.Snapshot().Schema.Fields() {
-		columns = append(columns, f.Name)
-	}
+	columns := types.Names(from.Snapshot().Schema)
 	for file := range from.Files() {
 		for rows, err := range from.Scan(ctx, file, columns) {
 			if err != nil {

@@ -69,7 +69,7 @@ func (s *Sink) BeginResnapshot(ctx context.Context) error {
 		m.Properties[generationProperty] = strconv.FormatInt(int64(old.Version)+1, 10)
 		tx.SetTxn(marker.TxnID, 0)
 		tx.Describe("BEGIN RESNAPSHOT", nil, nil)
-		return tx.SetMetadata(ctx, m)
+		return tx.SetMetadata(m)
 	})
 	return err
 }
@@ -121,5 +121,5 @@ func endResnapshot(ctx context.Context, tx *txn.Tx) error {
 	m := tx.Snapshot().Metadata
 	m.Properties = maps.Clone(m.Properties)
 	delete(m.Properties, generationProperty)
-	return tx.SetMetadata(ctx, m)
+	return tx.SetMetadata(m)
 }

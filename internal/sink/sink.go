@@ -10,16 +10,9 @@ package sink
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"regexp"
-	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/bucket"
@@ -28,6 +21,7 @@ import (
 	"github.com/silt/silt/internal/registry"
 	"github.com/silt/silt/internal/sink/marker"
 	"github.com/silt/silt/internal/sink/offsets"
+	"github.com/silt/silt/internal/sink/rejects"
 	"github.com/silt/silt/internal/sink/shape"
 	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
@@ -39,11 +33,11 @@ var ErrFenced = offsets.ErrFenced
 
 // Options say which table a Sink writes, and how.
 type Options struct {
-	Config         config.Table // with its defaults filled in
-	Table, Rejects bucket.Bucket
+	Config config.Table // with its defaults filled in
+	Table  bucket.Bucket
 	// Registry and Limits are for the decoders. The Registry may be nil.
 	Registry *registry.Client
-	Limits   decode.Limits
+	Limits   config.Limits
 	CacheDir string
 	Logger   *slog.Logger
 }
@@ -101,9 +95,9 @@ func (s *Sink) Table() *txn.Table { return s.table }
 // Rejects returns the table of rejects, which is empty if there has been none.
 func (s *Sink) Rejects(ctx context.Context) (*txn.Table, error) {
 	if s.rejects.Load() == nil {
-		table, err := txn.Open(ctx, s.options.Rejects, txn.Options{Logger: s.options.Logger})
+		table, err := rejects.Open(ctx, s.options.Table, s.options.Logger)
 		if err != nil {
-			return nil, fmt.Errorf("open the table of rejects: %w", err)
+			return nil, err
 		}
 		s.rejects.CompareAndSwap(nil, table)
 	}
@@ -151,7 +145,7 @@ func (s *Sink) SetPositions(ctx context.Context, to map[change.Stream]change.Pos
 	s.held = nil
 	_, err := s.table.Update(ctx, func(tx *txn.Tx) error {
 		if tx.Snapshot().Schema == nil {
-			if err := tx.SetMetadata(ctx, s.placeholder()); err != nil {
+			if err := tx.SetMetadata(s.placeholder()); err != nil {
 				return err
 			}
 		}
@@ -167,47 +161,6 @@ func setTxns(tx *txn.Tx, txns map[string]int64) {
 	for id, version := range txns {
 		tx.SetTxn(id, version)
 	}
-}
-
-// DecodeOptions returns the options for a decoder of the table's records.
-func (s *Sink) DecodeOptions() decode.Options {
-	c := s.config
-	o := s.shaper.DecodeOptions(c, func() *arrow.Schema { return s.table.Store().Snapshot().Schema })
-	o.Format, o.Placeholder, o.AbsentIsUnchanged = c.Format, c.Placeholder, c.Absent == config.AbsentUnchanged
-	o.Registry, o.Limits, o.Logger = s.options.Registry, s.options.Limits, s.options.Logger
-	o.Sources = s.mayTruncate() || c.OrderBy.Source || c.Mode != config.ModeUpsert || c.WholeTransactions ||
-		generation(s.table.Store().Snapshot()) != 0
-	if c.SourceTable != "" {
-		o.Select = selector(c.SourceTable)
-	}
-	return o
-}
-
-// selector matches the names of source tables against source_table.
-func selector(pattern string) func(database, schema, table string) bool {
-	re := regexp.MustCompile("(?is)^" + strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "")), `\*`, ".*") + "$")
-	var mu sync.Mutex
-	known := map[[3]string]bool{}
-	return func(database, schema, table string) bool {
-		mu.Lock()
-		defer mu.Unlock()
-		matches, ok := known[[3]string{database, schema, table}]
-		if !ok {
-			matches = slices.ContainsFunc([]string{table, schema + "." + table, database + "." + table, database + "." + schema + "." + table}, re.MatchString)
-			if len(known) < maxSourceTables {
-				known[[3]string{strings.Clone(database), strings.Clone(schema), strings.Clone(table)}] = matches
-			}
-		}
-		return matches
-	}
-}
-
-// maxSourceTables is how many answers a selector remembers.
-const maxSourceTables = 10_000
-
-// mayTruncate reports whether the table may have to place a truncate by its source position.
-func (s *Sink) mayTruncate() bool {
-	return s.config.Format == config.FormatDebezium && s.config.Truncates != config.TruncatesIgnore && s.config.Mode != config.ModeAppend
 }
 
 // keep returns how long to keep markers that are wanted for the given time.

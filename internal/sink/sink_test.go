@@ -131,7 +131,7 @@ func TestAnExistingTableIsAdopted(t *testing.T) {
 	int32s := arrow.PrimitiveTypes.Int32
 	schema := arrow.NewSchema([]arrow.Field{{Name: "ID", Type: int32s, Nullable: true}, {Name: "v", Type: int32s}}, nil)
 	_, err = table.Update(w.ctx, func(tx *txn.Tx) error {
-		must(t, tx.SetMetadata(w.ctx, store.Metadata{Schema: schema, Properties: map[string]string{"delta.enableChangeDataFeed": "true"}}))
+		must(t, tx.SetMetadata(store.Metadata{Schema: schema, Properties: map[string]string{"delta.enableChangeDataFeed": "true"}}))
 		columns := []arrow.Array{vec.FromValues(int32s, []int32{1, 1, 2, 3}), vec.FromValues(int32s, []int32{1, 2, 3, 4})}
 		return tx.Append(w.ctx, array.NewRecordBatch(schema, columns, 4), nil)
 	})

@@ -37,7 +37,7 @@ func (x *execution) redefine(ctx context.Context, t *table, operation string, ed
 			}
 		}
 		tx.Describe(operation, nil, nil)
-		return tx.SetMetadata(ctx, d.Metadata)
+		return tx.SetMetadata(d.Metadata)
 	})
 	if err == nil && indexed {
 		// The statement has committed, and a probe indexes whatever this could not.

@@ -113,7 +113,7 @@ func (x *execution) truncate(ctx context.Context, name syntax.Name, verb string)
 	_, err = t.Update(ctx, func(tx *txn.Tx) error {
 		counters.Deleted = 0
 		for _, f := range tx.Files() {
-			counters.Deleted += f.Rows - f.DeletedRows
+			counters.Deleted += f.LiveRows()
 		}
 		tx.RemoveAll()
 		tx.Describe(verb, nil, map[string]string{"numDeletedRows": strconv.FormatInt(counters.Deleted, 10)})

@@ -61,7 +61,7 @@ func (x *execution) create(ctx context.Context, name string, st *syntax.CreateTa
 			return errExists
 		}
 		tx.Describe("CREATE TABLE", nil, nil)
-		if err := tx.SetMetadata(ctx, m); err != nil || src == nil {
+		if err := tx.SetMetadata(m); err != nil || src == nil {
 			return err
 		}
 		spec := appending()

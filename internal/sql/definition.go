@@ -10,15 +10,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge/bind"
 	"github.com/silt/silt/internal/sql/syntax"
 	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/types"
 )
-
-// defaultPrefix, with a column's name, is the table property that holds the
-// column's default as SQL. Delta's own feature for that would lock out writers.
-const defaultPrefix = "silt.default."
 
 // A column is one of a table's, with what DEFAULT stands for in it.
 type column struct {
@@ -31,13 +28,8 @@ func columnOf(m store.Metadata, name string) (column, error) {
 	if err != nil {
 		return column{}, err
 	}
-	c := column{m.Schema.Field(i), expr.Literal{}}
-	if text, ok := m.Properties[defaultPrefix+c.Name]; ok {
-		if c.fallback, err = expr.Parse(text); err != nil {
-			return c, fmt.Errorf("the default of column %s: %w", expr.QuoteName(c.Name), err)
-		}
-	}
-	return c, nil
+	fallback, err := bind.Default(m.Properties, m.Schema.Field(i).Name)
+	return column{m.Schema.Field(i), fallback}, err
 }
 
 // A definition is a table's metadata while a statement adds to it.
@@ -87,13 +79,13 @@ func (d *definition) setDefault(f arrow.Field, value expr.Expr) error {
 	if value == nil {
 		return nil
 	}
-	if _, twice := d.Properties[defaultPrefix+f.Name]; twice {
+	if _, twice := d.Properties[bind.DefaultPrefix+f.Name]; twice {
 		return expr.Errorf(expr.Syntax, "it is given twice")
 	}
 	if len(expr.Columns(value)) > 0 {
 		return expr.Errorf(expr.Unsupported, "it cannot name a column")
 	}
-	d.Properties[defaultPrefix+f.Name] = value.String()
+	d.Properties[bind.DefaultPrefix+f.Name] = value.String()
 	if _, err := expr.CompileAs(value, f.Type, nil); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/merge/bind"
 	"github.com/silt/silt/internal/sql/rows"
 	"github.com/silt/silt/internal/sql/syntax"
 	"github.com/silt/silt/internal/txn"
@@ -56,7 +57,7 @@ func (x *execution) describe(ctx context.Context, st *syntax.Describe) error {
 		if has(m.PartitionBy) {
 			roles = append(roles, "partition")
 		}
-		lines = append(lines, []any{f.Name, types.Name(f.Type), f.Nullable, orNull(strings.Join(slices.Compact(roles), ", ")), orNull(m.Properties[defaultPrefix+f.Name])})
+		lines = append(lines, []any{f.Name, types.Name(f.Type), f.Nullable, orNull(strings.Join(slices.Compact(roles), ", ")), orNull(m.Properties[bind.DefaultPrefix+f.Name])})
 	}
 	return x.report(ctx, []string{"column", "type", "nullable", "key", "default"}, lines)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/merge"
+	"github.com/silt/silt/internal/merge/bind"
 	"github.com/silt/silt/internal/sql/rows"
 	"github.com/silt/silt/internal/sql/syntax"
 	"github.com/silt/silt/internal/store"
@@ -157,7 +158,7 @@ func (x *execution) withDefaults(r relation, m store.Metadata, names []string) (
 		values = append(values, expr.Column{Name: name})
 	}
 	for _, name := range types.Names(m.Schema) {
-		if _, ok := m.Properties[defaultPrefix+name]; !ok || slices.Contains(names, name) {
+		if _, ok := m.Properties[bind.DefaultPrefix+name]; !ok || slices.Contains(names, name) {
 			continue
 		}
 		c, err := columnOf(m, name)

@@ -58,7 +58,7 @@ func DetailsOf(s *store.Snapshot) Details {
 	for _, f := range s.Files() {
 		d.Files++
 		d.Bytes += f.Size
-		d.Rows += f.Rows - f.DeletedRows
+		d.Rows += f.LiveRows()
 		d.DeadRows += f.DeletedRows
 	}
 	return d
@@ -75,7 +75,7 @@ func LayoutOf(s *store.Snapshot) (l Layout) {
 		l.Columns = append(l.Columns, Column{f.Name, types.Name(f.Type), slices.ContainsFunc(key, named), slices.ContainsFunc(s.PartitionBy, named)})
 	}
 	for _, f := range s.Files() {
-		l.Largest = append(l.Largest, File{f.Size, f.Rows - f.DeletedRows, f.DeletedRows})
+		l.Largest = append(l.Largest, File{f.Size, f.LiveRows(), f.DeletedRows})
 	}
 	slices.SortStableFunc(l.Largest, func(a, b File) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	l.Largest = l.Largest[:min(len(l.Largest), largestFiles)]

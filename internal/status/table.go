@@ -157,7 +157,7 @@ func (t *Table) Adjusted(kind string, n int64) {
 	t.report.Adjusted[kind] += n
 }
 
-// Compacted counts n compactions, which wrote the given bytes.
+// Compacted counts n compactions, and the size of the files that they replaced.
 func (t *Table) Compacted(n, bytes int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

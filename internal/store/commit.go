@@ -10,6 +10,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/store/logdir"
@@ -236,9 +237,7 @@ func (t *Table) createEntry(ctx context.Context, d *draft, entry []byte) (won bo
 		case !send && !fault.IsTransient(err):
 			return false, err
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, wait) {
 			return false, errors.Join(ctx.Err(), sendErr)
 		}
 	}

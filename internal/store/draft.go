@@ -26,7 +26,8 @@ type draft struct {
 	packer dv.Packer
 }
 
-const txnRetention = "delta.setTransactionRetentionDuration"
+// TxnRetention is the table property by which other engines expire a Commit's Txns.
+const TxnRetention = "delta.setTransactionRetentionDuration"
 
 func newDraft(c Commit) (*draft, error) {
 	base := c.Base
@@ -35,8 +36,8 @@ func newDraft(c Commit) (*draft, error) {
 		return nil, errors.New("the table does not exist")
 	case base.Writable() != nil:
 		return nil, base.Writable()
-	case len(c.Txns) > 0 && base.Properties[txnRetention] != "":
-		return nil, fmt.Errorf("the table property %s lets other engines forget the offsets of idle partitions: unset it", txnRetention)
+	case len(c.Txns) > 0 && base.Properties[TxnRetention] != "":
+		return nil, fmt.Errorf("the table property %s lets other engines forget the offsets of idle partitions: unset it", TxnRetention)
 	}
 	d := &draft{change: change{Set: new(action.Set), version: base.Version + 1}, from: c, now: wallClock()}
 	d.oldest = d.now

@@ -147,8 +147,8 @@ func (t *Table) Prepare(base *Snapshot, m Metadata) (*Snapshot, error) {
 		return nil, errors.New("a table cannot be partitioned by all of its columns")
 	case old != noLayout && l.enabled(protocol.InCommitTimestamp) && !old.enabled(protocol.InCommitTimestamp):
 		return nil, fmt.Errorf("%w: silt cannot switch on inCommitTimestamp for an existing table", ErrUnsupported)
-	case l.enabled(protocol.ChangeDataFeed) && slices.ContainsFunc(feedColumns, func(c string) bool { return types.Find(m.Schema, c) >= 0 }):
-		return nil, fmt.Errorf("a table with a change feed cannot have the columns %s", strings.Join(feedColumns, ", "))
+	case l.enabled(protocol.ChangeDataFeed) && slices.ContainsFunc(FeedColumns, func(c string) bool { return types.Find(m.Schema, c) >= 0 }):
+		return nil, fmt.Errorf("a table with a change feed cannot have the columns %s", strings.Join(FeedColumns, ", "))
 	case old != noLayout && l.storesAs(old) && sameProtocol(p, old.protocol) && maps.Equal(meta.Configuration, old.meta.Configuration):
 		return base, nil
 	}
@@ -157,7 +157,11 @@ func (t *Table) Prepare(base *Snapshot, m Metadata) (*Snapshot, error) {
 	return &next, nil
 }
 
-var feedColumns = []string{changeType, "_commit_version", "_commit_timestamp"}
+// ChangeType is the last column of ChangeData.
+const ChangeType = "_change_type"
+
+// FeedColumns are the names that Delta keeps for its change data feed.
+var FeedColumns = []string{ChangeType, "_commit_version", "_commit_timestamp"}
 
 const maxColumnID = "delta.columnMapping.maxColumnId"
 

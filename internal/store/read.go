@@ -4,18 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/zeebo/xxh3"
 
 	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/store/action"
-	"github.com/silt/silt/internal/store/dv"
 	"github.com/silt/silt/internal/store/parquet"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/vec"
@@ -191,91 +188,3 @@ func (t *Table) Take(ctx context.Context, s *Snapshot, f *File, rows []uint32, c
 	}
 	return vec.TakeBatch(p.batch(batch), positions), nil
 }
-
-// Deleted returns the deleted rows of f. The result is shared, and must not be changed.
-func (t *Table) Deleted(ctx context.Context, f *File) (*roaring.Bitmap, error) {
-	if rows := f.deleted.Load(); rows != nil {
-		return rows, nil
-	}
-	rows, err := t.readVector(ctx, f)
-	if err != nil {
-		return nil, err
-	}
-	f.deleted.CompareAndSwap(nil, rows)
-	return f.deleted.Load(), nil
-}
-
-func (t *Table) readVector(ctx context.Context, f *File) (rows *roaring.Bitmap, err error) {
-	d := f.add.DeletionVector
-	if d == nil {
-		return roaring.New(), nil
-	}
-	path, err := dv.Path(d)
-	if err == nil && path == "" {
-		rows, err = dv.DecodeInline(d)
-	} else if err == nil {
-		rows, err = t.readStoredVector(ctx, path, d)
-	}
-	if err == nil && !rows.IsEmpty() && int64(rows.Maximum()) >= f.Rows {
-		err = fmt.Errorf("it names row %d of %d", rows.Maximum(), f.Rows)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the deletion vector of %s: %w", f.Path, err)
-	}
-	return rows, nil
-}
-
-func (t *Table) readStoredVector(ctx context.Context, path string, d *action.DeletionVector) (*roaring.Bitmap, error) {
-	b, name, err := t.locate(path)
-	if err != nil {
-		return nil, err
-	}
-	offset := int64(1) // after the version byte
-	if d.Offset != nil {
-		offset = int64(*d.Offset)
-	}
-	record, err := bucket.ReadUpTo(ctx, b, name, offset, max(int64(d.SizeInBytes), 0)+dv.Framing)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := dv.DecodeRecord(d, record)
-	if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	return rows, nil
-}
-
-// Verify reads f and its deletion vector from storage, and checks them against
-// the log. checksummed is false for another engine's file, which has no checksum there.
-func (t *Table) Verify(ctx context.Context, f *File) (checksummed bool, err error) {
-	if err := t.verifyData(ctx, f); err != nil {
-		return f.own(), fmt.Errorf("%s: %w", f.Path, err)
-	}
-	_, err = t.readVector(ctx, f)
-	return f.own(), err
-}
-
-func (t *Table) verifyData(ctx context.Context, f *File) error {
-	b, name, err := t.locate(f.Path)
-	if err != nil {
-		return err
-	}
-	r, err := b.ReadRange(ctx, name, 0, -1)
-	if err != nil {
-		return err
-	}
-	hash := xxh3.New()
-	size, err := io.Copy(hash, r)
-	switch err = errors.Join(err, r.Close()); {
-	case err != nil:
-		return err
-	case size != f.Size:
-		return fmt.Errorf("it has %d bytes, and the log says %d", size, f.Size)
-	case f.own() && checksum(hash.Sum64()) != f.add.Tags[checksumTag]:
-		return errors.New("it fails its checksum")
-	}
-	_, err = t.openFooter(ctx, newFile(f.add))
-	return err
-}
-
-func checksum(sum uint64) string { return fmt.Sprintf("%016x", sum) }

@@ -28,7 +28,6 @@ const (
 
 const (
 	dataPrefix   = "part-"
-	changeType   = "_change_type"
 	changeFolder = "_change_data/"
 )
 
@@ -103,7 +102,7 @@ func (w *Writer) start(values action.PartitionValues) (err error) {
 	columns, folder := w.layout.columns, w.layout.partitions.Folder(values)
 	w.name = folder + dataPrefix + uuid.NewString() + ".parquet"
 	if w.kind == ChangeData {
-		columns = append(slices.Clip(columns), parquet.Column{Name: changeType, Type: arrow.BinaryTypes.String, Nullable: true})
+		columns = append(slices.Clip(columns), parquet.Column{Name: ChangeType, Type: arrow.BinaryTypes.String, Nullable: true})
 		w.name = changeFolder + folder + "cdc-" + uuid.NewString() + ".parquet"
 	}
 	w.values, w.started, w.upload = values, wallClock(), upload.New(w.ctx, w.table.bucket, w.name)

@@ -51,7 +51,7 @@ func (f *changeFeed) add(rows arrow.RecordBatch, kind func(row int) string) erro
 	for i := range int(rows.NumRows()) {
 		kinds.Append(kind(i))
 	}
-	fields := append(rows.Schema().Fields(), arrow.Field{Name: "_change_type", Type: arrow.BinaryTypes.String})
+	fields := append(rows.Schema().Fields(), arrow.Field{Name: store.ChangeType, Type: arrow.BinaryTypes.String})
 	columns := append(slices.Clip(rows.Columns()), kinds.NewArray())
 	return f.output.append(array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, rows.NumRows()))
 }

@@ -67,7 +67,7 @@ func create(t testing.TB, table *Table, partitionBy []string, features ...string
 		m.Properties[name] = "true"
 	}
 	m = WithIndexes(WithKey(m, idColumn), []Index{{Name: "by_text", Columns: textColumn}})
-	must(table.Update(t.Context(), func(tx *Tx) error { return tx.SetMetadata(t.Context(), m) }))
+	must(table.Update(t.Context(), func(tx *Tx) error { return tx.SetMetadata(m) }))
 }
 
 func span(from, to int64, value int) values {

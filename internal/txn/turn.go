@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/clock"
 )
 
 const (
@@ -60,12 +61,10 @@ func (p *place) wait(ctx context.Context) error {
 		}
 		if note != nil && note.Owner != p.owner {
 			if now := time.Now(); now.Before(note.Until) && now.Before(giveUp) {
-				select {
-				case <-time.After(pollEvery):
-					continue
-				case <-ctx.Done():
+				if !clock.Sleep(ctx, pollEvery) {
 					return ctx.Err()
 				}
+				continue
 			}
 			if err := p.bucket.Delete(ctx, turnName); err != nil {
 				return err

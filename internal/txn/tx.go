@@ -65,7 +65,7 @@ func (tx *Tx) changedRows() bool {
 // SetMetadata creates the table or changes its schema and properties. It comes
 // before the transaction's other writes. If a column widens, the commit rewrites
 // every file, since some readers refuse files that are narrower than their table.
-func (tx *Tx) SetMetadata(_ context.Context, m store.Metadata) error {
+func (tx *Tx) SetMetadata(m store.Metadata) error {
 	if tx.data != nil || tx.feed != nil {
 		return errors.New("a transaction sets metadata before it writes rows")
 	}

@@ -164,7 +164,7 @@ func TestWideningRewritesFilesAndKeepsTheIndex(t *testing.T) {
 		m, fields := tx.Snapshot().Metadata, tx.Snapshot().Schema.Fields()
 		fields[2].Type = arrow.PrimitiveTypes.Int64
 		m.Schema = arrow.NewSchema(fields, nil)
-		return tx.SetMetadata(ctx, m)
+		return tx.SetMetadata(m)
 	}))
 	if f := after.Files()[0]; f.Path == before.Files()[0].Path || f.Rows != 90 {
 		t.Errorf("after widening the file is %+v", f)
@@ -241,7 +241,7 @@ func TestRunsStayFewAndMostlyLive(t *testing.T) {
 	b, model, ctx := bucket.NewMemory(), values{}, t.Context()
 	table := open(t, b)
 	must(table.Update(ctx, func(tx *Tx) error {
-		return tx.SetMetadata(ctx, WithKey(store.Metadata{Schema: schema, Properties: map[string]string{withVectors: "true"}}, idColumn))
+		return tx.SetMetadata(WithKey(store.Metadata{Schema: schema, Properties: map[string]string{withVectors: "true"}}, idColumn))
 	}))
 	write(t, table, model, span(0, rows, 0))
 	for i := range int64(80) {
@@ -265,7 +265,7 @@ func TestADroppedIndexIsGarbage(t *testing.T) {
 	create(t, table, nil, withVectors)
 	write(t, table, values{}, span(0, 10, 1))
 	check(t, table.Close(ctx))
-	must(table.Update(ctx, func(tx *Tx) error { return tx.SetMetadata(ctx, WithIndexes(tx.Snapshot().Metadata, nil)) }))
+	must(table.Update(ctx, func(tx *Tx) error { return tx.SetMetadata(WithIndexes(tx.Snapshot().Metadata, nil)) }))
 	young, old := must(table.IndexGarbage(ctx, time.Now().Add(-time.Hour))), must(table.IndexGarbage(ctx, time.Now().Add(time.Hour)))
 	if all := list(t, b, "_silt/index/", ""); len(young) != 0 || len(old) != 2 || len(all) != 4 {
 		t.Errorf("of %v, %v are garbage, and %v too young to be", all, old, young)

@@ -18,6 +18,22 @@ var (
 // MaxPrecision is the most digits that a decimal holds.
 const MaxPrecision = 38
 
+// The length of a day, and the first and last of the years 1 to 9999, counted from 1970.
+const (
+	SecondsPerDay = 86400
+	MicrosPerDay  = SecondsPerDay * 1_000_000
+	FirstDay      = -719162
+	LastDay       = 2932896
+)
+
+// FloorDiv divides and rounds down, as times before 1970 need.
+func FloorDiv(a, b int64) int64 {
+	if a%b < 0 {
+		return a/b - 1
+	}
+	return a / b
+}
+
 // Name returns Delta's name for t, in the form that Parse reads. The type of a
 // column that has held only nulls is "void".
 func Name(t arrow.DataType) string {

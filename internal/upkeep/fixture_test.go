@@ -42,7 +42,7 @@ func newFixture(t *testing.T, o Options, partitionBy []string, features ...strin
 	for _, name := range features {
 		m.Properties[name] = "true"
 	}
-	_, err := f.table.Update(t.Context(), func(tx *txn.Tx) error { return tx.SetMetadata(t.Context(), txn.WithKey(m, []string{"key"})) })
+	_, err := f.table.Update(t.Context(), func(tx *txn.Tx) error { return tx.SetMetadata(txn.WithKey(m, []string{"key"})) })
 	check(t, err)
 	return f
 }

@@ -61,7 +61,7 @@ func (k *Keeper) applySettings(ctx context.Context) error {
 			return err
 		}
 		tx.Describe("SET TBLPROPERTIES", map[string]string{"properties": string(text)}, nil)
-		return tx.SetMetadata(ctx, m)
+		return tx.SetMetadata(m)
 	})
 	return err
 }

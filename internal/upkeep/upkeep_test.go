@@ -175,12 +175,12 @@ func TestErasureMeetsItsDeadline(t *testing.T) {
 				rows[secret] = secret
 				f.put(rows)
 				f.settle()
-				rejected, err := txn.Open(t.Context(), bucket.Sub(f.bucket, rejectsFolder), txn.Options{})
+				rejected, err := txn.Open(t.Context(), bucket.Sub(f.bucket, rejects.Folder), txn.Options{})
 				check(t, err)
 				entry := rejects.Entry{Stream: change.Stream{Topic: "t"}, At: time.Now()}
 				entry.Record.Value = []byte(secret)
 				check(t, rejects.Write(t.Context(), rejected, nil, []rejects.Entry{entry}))
-				for _, place := range []string{"_delta_log/", "_silt/index/", rejectsFolder, "part-"} {
+				for _, place := range []string{"_delta_log/", "_silt/index/", rejects.Folder, "part-"} {
 					if !strings.Contains(strings.Join(f.holders(), " "), place) {
 						t.Fatalf("the secret is not in %s to begin with: %q", place, f.holders())
 					}

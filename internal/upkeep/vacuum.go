@@ -9,18 +9,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/bucket"
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/sink/marker"
 	"github.com/silt/silt/internal/sink/rejects"
 	"github.com/silt/silt/internal/store"
-	"github.com/silt/silt/internal/txn"
 )
 
 const (
-	rejectsFolder   = "_silt/rejects/"
 	parallelDeletes = 16
 	// An index file that no manifest names is kept only for a save in progress.
 	indexGrace = 10 * time.Minute
@@ -119,22 +116,17 @@ func (k *Keeper) deleteGarbage(ctx context.Context, garbage []Garbage, progress 
 		total += int64(len(g.Files))
 	}
 	for _, g := range garbage {
-		group, ctx := errgroup.WithContext(ctx)
-		if group.SetLimit(parallelDeletes); g.Kind == logKind { // in order, stopping at the first failure
-			group.SetLimit(1)
+		limit := parallelDeletes
+		if g.Kind == logKind { // in order, stopping at the first failure
+			limit = 1
 		}
-		for _, f := range g.Files {
-			group.Go(func() error {
-				if progress != nil {
-					progress(done.Add(1), total)
-				}
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				return k.table.Bucket().Delete(ctx, f.Name)
-			})
-		}
-		if err := group.Wait(); err != nil {
+		err := fanout.Each(ctx, len(g.Files), limit, func(ctx context.Context, i int) error {
+			if progress != nil {
+				progress(done.Add(1), total)
+			}
+			return k.table.Bucket().Delete(ctx, g.Files[i].Name)
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -148,7 +140,7 @@ func (k *Keeper) keepRejects(ctx context.Context, o VacuumOptions) (files []buck
 	if k.rejects {
 		return nil, nil
 	}
-	table, err := txn.Open(ctx, bucket.Sub(k.table.Bucket(), rejectsFolder), txn.Options{Logger: k.options.Logger})
+	table, err := rejects.Open(ctx, k.table.Bucket(), k.options.Logger)
 	if err != nil || table.Store().Snapshot().Version < 0 {
 		return nil, err
 	}
@@ -162,7 +154,7 @@ func (k *Keeper) keepRejects(ctx context.Context, o VacuumOptions) (files []buck
 	garbage, vacuumErr := keeper.Vacuum(ctx, o)
 	for _, g := range garbage {
 		for _, f := range g.Files {
-			f.Name = rejectsFolder + f.Name
+			f.Name = rejects.Folder + f.Name
 			files = append(files, f)
 		}
 	}
@@ -170,7 +162,7 @@ func (k *Keeper) keepRejects(ctx context.Context, o VacuumOptions) (files []buck
 		err = errors.Join(err, keeper.Finish(ctx), table.Close(ctx))
 	}
 	if err != nil {
-		return files, fmt.Errorf("%s: %w", strings.TrimSuffix(rejectsFolder, "/"), err)
+		return files, fmt.Errorf("%s: %w", strings.TrimSuffix(rejects.Folder, "/"), err)
 	}
 	return files, nil
 }

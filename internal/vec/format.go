@@ -9,6 +9,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/silt/silt/internal/types"
 )
 
 // Format returns row i of arr as text, much as Postgres prints it: NULL, 1.50,
@@ -24,13 +26,13 @@ func Format(arr arrow.Array, i int) string {
 	case *array.Binary:
 		return `\x` + hex.EncodeToString(a.Value(i))
 	case *array.Float32:
-		return formatFloat(float64(a.Value(i)), 32)
+		return FormatFloat(float64(a.Value(i)), 32)
 	case *array.Float64:
-		return formatFloat(a.Value(i), 64)
+		return FormatFloat(a.Value(i), 64)
 	case *array.Decimal128:
 		return formatDecimal(a.Value(i).BigInt().String(), int(a.DataType().(*arrow.Decimal128Type).Scale))
 	case *array.Date32:
-		return time.Unix(int64(a.Value(i))*86_400, 0).UTC().Format(time.DateOnly)
+		return time.Unix(int64(a.Value(i))*types.SecondsPerDay, 0).UTC().Format(time.DateOnly)
 	case *array.Timestamp:
 		text := time.UnixMicro(int64(a.Value(i))).UTC().Format("2006-01-02 15:04:05.999999")
 		if a.DataType().(*arrow.TimestampType).TimeZone != "" {
@@ -66,7 +68,8 @@ func join(from, to int, part func(int) string) string {
 	return strings.Join(parts, ", ")
 }
 
-func formatFloat(f float64, bits int) string {
+// FormatFloat gives the fewest digits that read back as f, as Postgres does.
+func FormatFloat(f float64, bits int) string {
 	plainBelow := 1e15
 	if bits == 32 {
 		plainBelow = 1e6

@@ -8,6 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/silt/silt/internal/types"
 )
 
 // NormalSchema returns schema with the types that Normalize gives its columns.
@@ -87,7 +89,7 @@ func normalScalars(arr arrow.Array) arrow.Array {
 			return mapValues(a, decimal(precision), func(i int) decimal128.Num { return decimal128.FromBigInt(a.Value(i).BigInt()) })
 		}
 	case *array.Date64:
-		return mapValues(a, arrow.FixedWidthTypes.Date32, func(i int) int32 { return int32(floorDiv(int64(a.Value(i)), microsPerDay/1000)) })
+		return mapValues(a, arrow.FixedWidthTypes.Date32, func(i int) int32 { return int32(types.FloorDiv(int64(a.Value(i)), types.MicrosPerDay/1000)) })
 	case *array.LargeString, *array.StringView, *array.Time32, *array.Time64:
 		return mapText(a, arrow.BinaryTypes.String, a.ValueStr)
 	case interface{ Value(int) []byte }:
@@ -95,8 +97,6 @@ func normalScalars(arr arrow.Array) arrow.Array {
 	}
 	return nil
 }
-
-func floorDiv(a, b int64) int64 { return a/b - int64(bit(a%b < 0)) }
 
 func marksOf(arr arrow.Array) nullMarks {
 	marks := nullMarks{rows: arr.Len()}
@@ -144,7 +144,7 @@ func normalTimestamps(a *array.Timestamp) (_ arrow.Array, err error) {
 	out := mapValues(a, to, func(i int) int64 {
 		v := int64(a.Value(i))
 		if scale == 0 {
-			return floorDiv(v, 1000)
+			return types.FloorDiv(v, 1000)
 		}
 		if v > math.MaxInt64/scale || v < math.MinInt64/scale {
 			err = fmt.Errorf("the timestamp %d %s is out of range", v, from.Unit)

@@ -109,3 +109,15 @@ func (m *nullMarks) buffer() *memory.Buffer {
 	}
 	return buffer(m.bits)
 }
+
+// Pick is Take for a slice. It keeps nil nil.
+func Pick[T any](values []T, rows []int32) []T {
+	if values == nil {
+		return nil
+	}
+	picked := make([]T, len(rows))
+	for i, row := range rows {
+		picked[i] = values[row]
+	}
+	return picked
+}

@@ -192,3 +192,14 @@ func nested(dt arrow.DataType) bool {
 	_, ok := dt.(arrow.NestedType)
 	return ok
 }
+
+// Bools returns a column of n values.
+func Bools(n int, value func(row int) bool) arrow.Array {
+	bits := make([]byte, (n+7)/8)
+	for row := range n {
+		if value(row) {
+			bits[row/8] |= 1 << (row % 8)
+		}
+	}
+	return array.NewBoolean(n, memory.NewBufferBytes(bits), nil, 0)
+}

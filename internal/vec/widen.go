@@ -10,9 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-)
 
-const microsPerDay = 86_400_000_000
+	"github.com/silt/silt/internal/types"
+)
 
 // wholeDigits is the precision that Delta asks of a decimal that replaces an integer.
 var wholeDigits = map[arrow.Type]int32{arrow.INT8: 10, arrow.INT16: 10, arrow.INT32: 10, arrow.INT64: 20}
@@ -201,10 +201,10 @@ func widenValues(arr arrow.Array, to arrow.DataType) (*memory.Buffer, error) {
 	case *array.Date32:
 		out := make([]int64, a.Len())
 		for i, day := range a.Values() {
-			if a.IsValid(i) && max(int64(day), -int64(day)) > math.MaxInt64/microsPerDay {
+			if a.IsValid(i) && max(int64(day), -int64(day)) > math.MaxInt64/types.MicrosPerDay {
 				return nil, fmt.Errorf("the date %s is outside the range of timestamps", Format(a, i))
 			}
-			out[i] = int64(day) * microsPerDay
+			out[i] = int64(day) * types.MicrosPerDay
 		}
 		return buffer(out), nil
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/silt/silt/internal/scratch"
 	"github.com/silt/silt/internal/verify/origin"
 )
 
@@ -69,15 +70,12 @@ const chunks = 256
 func newLedger(dir string) (*ledger, error) {
 	l := &ledger{}
 	for range chunks {
-		f, err := os.CreateTemp(dir, "silt-verify-")
-		if err == nil {
-			l.files, l.writers = append(l.files, f), append(l.writers, bufio.NewWriterSize(f, 16<<10))
-			err = os.Remove(f.Name()) // so that even a kill leaves nothing behind
-		}
+		f, err := scratch.File(dir)
 		if err != nil {
 			l.close()
 			return nil, err
 		}
+		l.files, l.writers = append(l.files, f), append(l.writers, bufio.NewWriterSize(f, 16<<10))
 	}
 	return l, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/keys"
 	"github.com/silt/silt/internal/sink/resolve"
 	"github.com/silt/silt/internal/sink/shape"
@@ -53,9 +54,7 @@ func (c *comparison) settle(ctx context.Context, keys []key) error {
 	problems := map[key]string{}
 	for now := cleared; len(suspects) > 0 && now.Sub(cleared) <= 2*c.Settle; {
 		c.done.Store(int64(len(suspects)))
-		select {
-		case <-time.After(min(c.Settle/4, time.Second)):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, min(c.Settle/4, time.Second)) {
 			return ctx.Err()
 		}
 		now = time.Now() // before the look, which may be long

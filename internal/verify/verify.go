@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/progress"
 	"github.com/silt/silt/internal/sink/resolve"
@@ -74,28 +74,24 @@ func (v *Verifier) Files(ctx context.Context) (Result, error) {
 	v.begin("files checked")
 	var mu sync.Mutex
 	unsummed := 0
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelFiles)
-	for _, f := range snapshot.Files() {
-		group.Go(func() error {
-			summed, err := v.Table.Store().Verify(ctx, f)
-			v.done.Add(1)
-			mu.Lock()
-			defer mu.Unlock()
-			switch {
-			case fault.IsTransient(err) || ctx.Err() != nil:
-				return cmp.Or(err, ctx.Err())
-			case err != nil:
-				r.fault("%v", err)
-			case !summed:
-				unsummed++
-			}
-			return nil
-		})
-	}
-	err = group.Wait()
+	files := snapshot.Files()
+	err = fanout.Each(ctx, len(files), parallelFiles, func(ctx context.Context, i int) error {
+		summed, err := v.Table.Store().Verify(ctx, files[i])
+		v.done.Add(1)
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case fault.IsTransient(err) || ctx.Err() != nil:
+			return cmp.Or(err, ctx.Err())
+		case err != nil:
+			r.fault("%v", err)
+		case !summed:
+			unsummed++
+		}
+		return nil
+	})
 	slices.Sort(r.Faults)
-	r.Summary = fmt.Sprintf("%s at version %d, and deletion vectors", progress.Plural(len(snapshot.Files()), "data file"), snapshot.Version)
+	r.Summary = fmt.Sprintf("%s at version %d, and deletion vectors", progress.Plural(len(files), "data file"), snapshot.Version)
 	if unsummed > 0 {
 		r.Notes = append(r.Notes, "another writer left no checksum for "+progress.Plural(unsummed, "file"))
 	}

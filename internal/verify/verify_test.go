@@ -46,7 +46,7 @@ func verifierOf(t *testing.T, m store.Metadata, rows string) *Verifier {
 	t.Helper()
 	table, err := txn.Open(t.Context(), bucket.NewMemory(), txn.Options{})
 	must(t, err)
-	_, err = table.Update(t.Context(), func(tx *txn.Tx) error { return tx.SetMetadata(t.Context(), m) })
+	_, err = table.Update(t.Context(), func(tx *txn.Tx) error { return tx.SetMetadata(m) })
 	must(t, err)
 	v := &Verifier{Table: table, TempDir: t.TempDir()}
 	overwrite(t, v, rows)

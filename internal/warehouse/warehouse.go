@@ -64,15 +64,6 @@ func (w *Warehouse) Table(name string) (bucket.Bucket, error) {
 	return bucket.Sub(w.root, name), nil
 }
 
-// Rejects returns the folder of the table that keeps name's rejected records.
-func (w *Warehouse) Rejects(name string) (bucket.Bucket, error) {
-	table, err := w.Table(name)
-	if err != nil {
-		return nil, err
-	}
-	return bucket.Sub(table, ownFolder+"/rejects"), nil
-}
-
 // Location is the path or URL by which another engine finds a table.
 func (w *Warehouse) Location(name string) string {
 	if w.location == "" {

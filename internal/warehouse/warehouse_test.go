@@ -49,7 +49,7 @@ func TestTableNames(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range []string{"", ".", "..", "../x", "/x", "a/b", `a\b`, ".hidden", "_SILT", "_delta_log", "a\nb", "a\x00", "\xff", strings.Repeat("n", 256)} {
-		if _, err := w.Rejects(name); err == nil {
+		if _, err := w.Table(name); err == nil {
 			t.Errorf("%q was taken for a table's name", name)
 		}
 	}

@@ -110,7 +110,7 @@ func (c *Column) chooseFastPaths() {
 		}
 	case arrow.DATE32:
 		if meaning == schema.Date {
-			c.least, c.most = scalar.FirstDay, scalar.LastDay
+			c.least, c.most = types.FirstDay, types.LastDay
 		}
 	case arrow.TIMESTAMP:
 		if c.unit >= schema.Micros && (plain || meaning == schema.Timestamp || meaning == schema.ZonedTimestamp) {

@@ -13,8 +13,8 @@ import (
 // The decimals that inference chooses.
 var (
 	unsignedLong = &arrow.Decimal128Type{Precision: 20}
-	longInteger  = &arrow.Decimal128Type{Precision: scalar.MaxPrecision}
-	longFraction = &arrow.Decimal128Type{Precision: scalar.MaxPrecision, Scale: 18}
+	longInteger  = &arrow.Decimal128Type{Precision: types.MaxPrecision}
+	longFraction = &arrow.Decimal128Type{Precision: types.MaxPrecision, Scale: 18}
 )
 
 // Infer returns the type that an inferred column needs to take a JSON value. It

@@ -11,6 +11,7 @@ import (
 
 	"github.com/silt/silt/internal/decode/scalar"
 	"github.com/silt/silt/internal/decode/schema"
+	"github.com/silt/silt/internal/types"
 )
 
 // maxDecimalBytes bounds the quadratic cost of printing a decimal: about 9,800 digits.
@@ -112,7 +113,7 @@ func (c *Column) putScaled(unscaled int64, scale int) bool {
 		return false
 	}
 	hi, lo := bits.Mul64(uint64(size), uint64(scalar.Pow10[shift]))
-	if c.precision < scalar.MaxPrecision && (hi != 0 || lo >= uint64(c.bound)) { // The product is below 10^37.
+	if c.precision < types.MaxPrecision && (hi != 0 || lo >= uint64(c.bound)) { // The product is below 10^37.
 		return false
 	}
 	v := decimal128.New(int64(hi), lo)

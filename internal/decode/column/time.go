@@ -9,12 +9,13 @@ import (
 
 	"github.com/silt/silt/internal/decode/scalar"
 	"github.com/silt/silt/internal/decode/schema"
+	"github.com/silt/silt/internal/types"
 )
 
 // Infinite timestamps are clamped to these.
 const (
-	firstMicro = scalar.FirstDay * scalar.MicrosPerDay
-	lastMicro  = (scalar.LastDay+1)*scalar.MicrosPerDay - 1
+	firstMicro = types.FirstDay * types.MicrosPerDay
+	lastMicro  = (types.LastDay+1)*types.MicrosPerDay - 1
 )
 
 // The numbers that Debezium sends for Postgres's infinities. The date's differ
@@ -43,7 +44,7 @@ func (c *Column) putDays(days int64) error {
 	case days < leastTrueDays:
 		return c.putInstant(scalar.Instant{Special: scalar.MinusInfinity})
 	}
-	return c.putInstant(scalar.Instant{Seconds: days * scalar.SecondsPerDay})
+	return c.putInstant(scalar.Instant{Seconds: days * types.SecondsPerDay})
 }
 
 // putTicks stores a count of the column's unit since 1970.
@@ -88,17 +89,17 @@ func (c *Column) putInstant(t scalar.Instant) error {
 		c.Null()
 		return nil
 	case scalar.PlusInfinity:
-		c.putInfinity("infinity", scalar.LastDay, lastMicro)
+		c.putInfinity("infinity", types.LastDay, lastMicro)
 		return nil
 	case scalar.MinusInfinity:
-		c.putInfinity("-infinity", scalar.FirstDay, firstMicro)
+		c.putInfinity("-infinity", types.FirstDay, firstMicro)
 		return nil
 	}
 	switch c.id {
 	case arrow.STRING:
 		c.pushData(time.Unix(t.Seconds, t.Nanos).UTC().AppendFormat(c.data, c.timeLayout()))
 	case arrow.DATE32:
-		days, rest := scalar.FloorDiv(t.Seconds, scalar.SecondsPerDay)
+		days, rest := scalar.FloorDiv(t.Seconds, types.SecondsPerDay)
 		if rest != 0 || t.Nanos != 0 || int64(int32(days)) != days {
 			return c.inexact("a timestamp")
 		}

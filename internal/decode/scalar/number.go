@@ -11,10 +11,9 @@ import (
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
-)
 
-// MaxPrecision is the most digits that a Delta decimal holds.
-const MaxPrecision = 38
+	"github.com/silt/silt/internal/types"
+)
 
 // A Number is a decimal number as written. It points into the text.
 type Number struct {
@@ -178,8 +177,8 @@ func ExactFloat(text []byte, width int) (float64, bool) {
 
 func (n Number) spelledBy(text []byte) bool {
 	m, _ := ParseNumber(text)
-	a, _ := n.Unscaled(MaxPrecision, -n.exponent)
-	b, ok := m.Unscaled(MaxPrecision, -n.exponent)
+	a, _ := n.Unscaled(types.MaxPrecision, -n.exponent)
+	b, ok := m.Unscaled(types.MaxPrecision, -n.exponent)
 	return ok && a == b
 }
 

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/silt/silt/internal/types"
 )
 
 // FuzzNumber holds numbers to math/big and strconv.
@@ -29,10 +31,10 @@ func FuzzNumber(f *testing.F) {
 		if !ok {
 			t.Fatal("not a number")
 		}
-		scale %= MaxPrecision + 1
+		scale %= types.MaxPrecision + 1
 		scaled := new(big.Rat).Mul(exact, new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)))
-		fits := scaled.IsInt() && len(new(big.Int).Abs(scaled.Num()).String()) <= MaxPrecision
-		got, ok := n.Unscaled(MaxPrecision, int(scale))
+		fits := scaled.IsInt() && len(new(big.Int).Abs(scaled.Num()).String()) <= types.MaxPrecision
+		got, ok := n.Unscaled(types.MaxPrecision, int(scale))
 		if ok != fits || ok && got.BigInt().Cmp(scaled.Num()) != 0 {
 			t.Fatalf("Unscaled gave %v, %v", got.BigInt(), ok)
 		}

@@ -3,18 +3,8 @@ package scalar
 import (
 	"bytes"
 	"strconv"
-)
 
-// Lengths of time.
-const (
-	SecondsPerDay = 86400
-	MicrosPerDay  = SecondsPerDay * 1_000_000
-)
-
-// The first and last days of the years 1 to 9999, counted from 1970.
-const (
-	FirstDay = -719162
-	LastDay  = 2932896
+	"github.com/silt/silt/internal/types"
 )
 
 // An Instant is a date and time in UTC, or a value that stands in for one.
@@ -62,7 +52,7 @@ func Civil(year, month, day int64) (t Instant, ok bool) {
 	}
 	era, y := FloorDiv(year, 400)
 	days := era*146097 + y*365 + y/4 - y/100 + (153*(month-3)+2)/5 + day - 1 - 719468
-	return Instant{Seconds: days * SecondsPerDay}, day <= length
+	return Instant{Seconds: days * types.SecondsPerDay}, day <= length
 }
 
 // A cursor reads the parts of a time, and remembers whether one was wrong.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/silt/silt/internal/decode/scalar"
 	"github.com/silt/silt/internal/types"
 )
 
@@ -129,12 +128,12 @@ var plain = map[Kind]arrow.DataType{
 func (t *Type) Stored() arrow.DataType {
 	switch t.Meaning {
 	case Decimal:
-		if precision, scale := t.digits(); precision <= scalar.MaxPrecision {
+		if precision, scale := t.digits(); precision <= types.MaxPrecision {
 			return &arrow.Decimal128Type{Precision: int32(precision), Scale: int32(scale)}
 		}
 		return arrow.BinaryTypes.String
 	case VariableDecimal:
-		return &arrow.Decimal128Type{Precision: scalar.MaxPrecision, Scale: 18}
+		return &arrow.Decimal128Type{Precision: types.MaxPrecision, Scale: 18}
 	case Unsigned:
 		return &arrow.Decimal128Type{Precision: 20}
 	case Bits, Latin1:
@@ -180,7 +179,7 @@ func (t *Type) storedWithin() arrow.DataType {
 func (t *Type) digits() (precision, scale int) {
 	switch {
 	case t.Precision == 0:
-		return max(scalar.MaxPrecision, t.Scale), max(t.Scale, 0)
+		return max(types.MaxPrecision, t.Scale), max(t.Scale, 0)
 	case t.Scale < 0:
 		return t.Precision - t.Scale, 0
 	}
@@ -190,7 +189,7 @@ func (t *Type) digits() (precision, scale int) {
 // TooLong reports whether t is a decimal type with more digits than Delta's.
 func (t *Type) TooLong() bool {
 	precision, _ := t.digits()
-	return t.Meaning == Decimal && precision > scalar.MaxPrecision
+	return t.Meaning == Decimal && precision > types.MaxPrecision
 }
 
 // Exceeds reports whether t nests more than depth levels, or has more than

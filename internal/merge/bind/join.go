@@ -7,6 +7,7 @@ import (
 
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/store"
+	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/vec"
 )
 
@@ -188,9 +189,7 @@ func Query(table store.Metadata, alias string, columns []string, where expr.Expr
 		return nil, nil, err
 	}
 	if columns == nil {
-		for _, f := range s.Target.Fields() {
-			columns = append(columns, f.Name)
-		}
+		columns = types.Names(s.Target)
 	}
 	places, err := s.findAll(columns)
 	if err != nil {

@@ -14,10 +14,6 @@ import (
 	"github.com/silt/silt/internal/vec"
 )
 
-// DefaultPrefix, followed by a column's name, is the table property that holds
-// its default, as SQL text.
-const DefaultPrefix = "silt.default."
-
 // A Rule is a compiled clause.
 type Rule struct {
 	ID     int32 // its place in Statement.Rules
@@ -163,17 +159,9 @@ func (s *Scope) assignments(c Clause) ([]expr.Expr, error) {
 }
 
 func (s *Scope) defaultOf(column int) (expr.Expr, error) {
-	f := s.Target.Field(column)
-	text, ok := s.properties[DefaultPrefix+f.Name]
-	if !ok {
-		return expr.Literal{}, nil
-	}
-	e, err := expr.Parse(text)
-	if err == nil && len(expr.Columns(e)) > 0 {
-		err = expr.Errorf(expr.InvalidDefinition, "%s names a column", e)
-	}
+	e, err := Default(s.properties, s.Target.Field(column).Name)
 	if err != nil {
-		return nil, fmt.Errorf("the default of column %s: %w", expr.QuoteName(f.Name), err)
+		return nil, err
 	}
 	return expr.At(e, s.now), nil
 }

@@ -101,7 +101,7 @@ func (r *run) begin(ctx context.Context, src source.Source) (_ source.Source, er
 	if r.st.Overwrite {
 		r.tx.RemoveAll()
 		for _, f := range r.tx.Files() {
-			r.Overwritten += f.Rows - f.DeletedRows
+			r.Overwritten += f.LiveRows()
 		}
 	}
 	if !r.st.Mode.Proposes() {

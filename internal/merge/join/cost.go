@@ -57,11 +57,11 @@ type model struct {
 func (p *Path) model() model {
 	m, files := model{path: p, files: float64(len(p.files))}, p.tx.Files()
 	for _, f := range files {
-		m.tableRows, m.tableStore = m.tableRows+float64(f.Rows-f.DeletedRows), m.tableStore+float64(f.Rows)
+		m.tableRows, m.tableStore = m.tableRows+float64(f.LiveRows()), m.tableStore+float64(f.Rows)
 	}
 	for _, file := range p.files {
 		f := files[file]
-		m.rows, m.physical = m.rows+float64(f.Rows-f.DeletedRows), m.physical+float64(f.Rows)
+		m.rows, m.physical = m.rows+float64(f.LiveRows()), m.physical+float64(f.Rows)
 	}
 	return m
 }

@@ -73,7 +73,7 @@ func (p *pairing) flush() bool {
 	if len(p.targets) == 0 {
 		return true
 	}
-	pairs := Pairs{Source: p.sources, Addrs: pick(p.addrs, p.targets), Frame: p.join.NewFrame()}
+	pairs := Pairs{Source: p.sources, Addrs: vec.Pick(p.addrs, p.targets), Frame: p.join.NewFrame()}
 	needed, _ := p.join.Split(p.join.Reads)
 	for _, c := range needed {
 		pairs.Frame[c] = vec.Take(p.frame[c], p.targets)

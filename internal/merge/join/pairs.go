@@ -179,13 +179,5 @@ func (r *runner) refine(pairs Pairs) (Pairs, error) {
 	for _, c := range r.join.Reads {
 		pairs.Frame[c] = vec.Take(pairs.Frame[c], kept)
 	}
-	return Pairs{pick(pairs.Source, kept), pick(pairs.Addrs, kept), pairs.Frame}, nil
-}
-
-func pick[T any](from []T, places []int32) []T {
-	out := make([]T, len(places))
-	for i, place := range places {
-		out[i] = from[place]
-	}
-	return out
+	return Pairs{vec.Pick(pairs.Source, kept), vec.Pick(pairs.Addrs, kept), pairs.Frame}, nil
 }

@@ -58,13 +58,7 @@ func possible(e expr.Expr, want bool) expr.Expr {
 
 // byValue evaluates e itself in the files where its columns do not vary.
 func byValue(e expr.Expr, want bool) expr.Expr {
-	volatile := false
-	expr.Walk(e, func(node expr.Expr) bool {
-		call, ok := node.(expr.Call)
-		volatile = volatile || ok && len(call.Args) == 0
-		return true
-	})
-	if volatile {
+	if expr.Volatile(e) {
 		return unknown
 	}
 	var fixed expr.Expr = unknown

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
+	"github.com/silt/silt/internal/scratch"
 	"github.com/silt/silt/internal/vec"
 )
 
@@ -24,7 +25,6 @@ type Buffer struct {
 	dir     string
 	held    []arrow.RecordBatch
 	file    *os.File
-	named   bool // the file still has a name, which Close removes
 	out     *bufio.Writer
 	writer  *ipc.Writer
 	spilled int
@@ -53,11 +53,9 @@ func (b *Buffer) Add(rec arrow.RecordBatch) error {
 
 func (b *Buffer) spill(rec arrow.RecordBatch) (err error) {
 	if b.file == nil {
-		if b.file, err = os.CreateTemp(b.dir, "silt-spill-*"); err != nil {
+		if b.file, err = scratch.File(b.dir); err != nil {
 			return err
 		}
-		// Where an open file can lose its name, a killed process leaves nothing behind.
-		b.named = os.Remove(b.file.Name()) != nil
 		b.out = bufio.NewWriterSize(b.file, 1<<16)
 		b.writer = ipc.NewWriter(b.out, ipc.WithSchema(b.schema))
 	}
@@ -99,9 +97,6 @@ func (b *Buffer) Close() error {
 		return nil
 	}
 	err := b.file.Close()
-	if b.named {
-		err = errors.Join(err, os.Remove(b.file.Name()))
-	}
 	b.file = nil
 	return err
 }

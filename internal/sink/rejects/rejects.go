@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/silt/silt/internal/bucket"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/keys"
 	"github.com/silt/silt/internal/sink/offsets"
@@ -22,6 +24,9 @@ import (
 )
 
 const (
+	// Folder is where a table keeps its rejects.
+	Folder = "_silt/rejects/"
+
 	versionProperty = "silt.rejects.version"
 	version         = "1"
 
@@ -34,6 +39,15 @@ type Entry struct {
 	Stream change.Stream
 	change.Reject
 	At time.Time // when it was rejected
+}
+
+// Open returns the rejects of the table in folder, which are empty if it has had none.
+func Open(ctx context.Context, folder bucket.Bucket, log *slog.Logger) (*txn.Table, error) {
+	table, err := txn.Open(ctx, bucket.Sub(folder, Folder), txn.Options{Logger: log})
+	if err != nil {
+		return nil, fmt.Errorf("open the table of rejects: %w", err)
+	}
+	return table, nil
 }
 
 // Write makes entries the table's only ones for the records of spans, creating
@@ -53,7 +67,7 @@ func Write(ctx context.Context, table *txn.Table, spans []change.Span, entries [
 		if tx.Snapshot().Schema == nil {
 			// Without deletion vectors every reader takes the table, and removal is physical.
 			m := store.Metadata{Schema: schema, Properties: map[string]string{versionProperty: version, store.DeletionVectorsProperty: "false"}}
-			if err := tx.SetMetadata(ctx, txn.WithKey(m, keyNames)); err != nil {
+			if err := tx.SetMetadata(txn.WithKey(m, keyNames)); err != nil {
 				return err
 			}
 		}

@@ -7,12 +7,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/keys"
 	"github.com/silt/silt/internal/sink/shape"
-	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/txn"
 	"github.com/silt/silt/internal/vec"
 )
@@ -79,22 +77,6 @@ func (r *resolver) stateWith(key []byte) *state {
 	return &r.states[r.stateOf[r.table.Find(&one, 0)]]
 }
 
-// CurrentIndex returns the index by which a history table finds a key's current version.
-func CurrentIndex(key []string) txn.Index {
-	return txn.Index{Name: "silt_current", Columns: append(slices.Clip(key), shape.Current)}
-}
-
-// KeyOf returns the columns that identify a source row. A history table has no
-// primary key: there they identify it among the current rows.
-func KeyOf(m store.Metadata) (key []string, history bool) {
-	for _, x := range txn.Indexes(m) {
-		if x.Name == CurrentIndex(nil).Name && len(x.Columns) > 1 {
-			return x.Columns[:len(x.Columns)-1], true
-		}
-	}
-	return txn.Key(m), false
-}
-
 // probe finds the stored rows. The first rows of r.keys are those of the chunks.
 func (r *resolver) probe(ctx context.Context, rows int) error {
 	if len(r.tx.Files()) == 0 {
@@ -109,7 +91,7 @@ func (r *resolver) probe(ctx context.Context, rows int) error {
 			for _, column := range r.find(r.Key) {
 				key = append(key, c.Rows.Column(column))
 			}
-			if err := from.Append(append(key, Bools(len(c.Ops), func(int) bool { return true }))...); err != nil {
+			if err := from.Append(append(key, vec.Bools(len(c.Ops), func(int) bool { return true }))...); err != nil {
 				return err
 			}
 		}
@@ -126,17 +108,6 @@ func (r *resolver) probe(ctx context.Context, rows int) error {
 		r.hits[i] = hit{found.Addrs[i], found.Keys[i]}
 	}
 	return err
-}
-
-// Bools returns a column of n values.
-func Bools(n int, value func(row int) bool) arrow.Array {
-	bits := make([]byte, (n+7)/8)
-	for row := range n {
-		if value(row) {
-			bits[row/8] |= 1 << (row % 8)
-		}
-	}
-	return array.NewBoolean(n, memory.NewBufferBytes(bits), nil, 0)
 }
 
 // readHits reads, of the stored rows that decisions depend on, the columns that they do.

@@ -10,6 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+
+	"github.com/silt/silt/internal/types"
 )
 
 // A stamp is the values of a row's order columns, each a tag, a length and
@@ -21,8 +23,6 @@ const (
 	tagDecimal
 	tagText
 )
-
-const microsPerDay = 86_400_000_000
 
 // Orders reports whether a column of type dt can be named in order_by.
 func Orders(dt arrow.DataType) bool {
@@ -49,7 +49,7 @@ func appendStamp(stamp []byte, arr arrow.Array, row int) []byte {
 	case *array.Timestamp:
 		whole = int64(a.Value(row))
 	case *array.Date32:
-		whole = max(min(int64(a.Value(row)), math.MaxInt64/microsPerDay), math.MinInt64/microsPerDay) * microsPerDay
+		whole = max(min(int64(a.Value(row)), math.MaxInt64/types.MicrosPerDay), math.MinInt64/types.MicrosPerDay) * types.MicrosPerDay
 	case *array.Float32:
 		return binary.BigEndian.AppendUint64(append(stamp, tagFloat, 8), math.Float64bits(float64(a.Value(row))))
 	case *array.Float64:

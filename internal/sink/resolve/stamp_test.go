@@ -26,7 +26,7 @@ func TestStampsCompareAcrossWidenings(t *testing.T) {
 		{stampOf(p.Int8, int8(-2)), decimal(-20, 1), decimal(-200, 2)},
 		{stampOf(p.Float32, float32(1.5)), stampOf(p.Float64, 1.5), decimal(15, 1)},
 		{stampOf(p.Int32, int32(2)), stampOf(p.Int64, int64(2)), stampOf(p.Float64, 2.0), decimal(20, 1)},
-		{stampOf(p.Date32, arrow.Date32(1)), stampOf(types.TimestampNTZ, arrow.Timestamp(microsPerDay))},
+		{stampOf(p.Date32, arrow.Date32(1)), stampOf(types.TimestampNTZ, arrow.Timestamp(types.MicrosPerDay))},
 		{stampOf(p.Int64, int64(math.MaxInt64-1))},
 		{stampOf(p.Int64, int64(math.MaxInt64))},
 	}

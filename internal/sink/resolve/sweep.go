@@ -24,10 +24,7 @@ func Sweep(ctx context.Context, tx *txn.Tx, mode string, columns []string, dryRu
 	own := findOwn(schema, mode)
 	read := columns
 	if mode != config.ModeUpsert {
-		read = nil
-		for _, f := range schema.Fields() {
-			read = append(read, f.Name)
-		}
+		read = types.Names(schema)
 	} else if len(read) == 0 {
 		read = []string{schema.Field(0).Name}
 	}

@@ -217,7 +217,7 @@ func (r *resolver) truncateStored(ctx context.Context) error {
 func (r *resolver) removeAll() {
 	r.tx.RemoveAll()
 	for _, file := range r.tx.Files() {
-		r.Deleted += file.Rows - file.DeletedRows
+		r.Deleted += file.LiveRows()
 	}
 	for i := range r.states {
 		r.states[i].had = false

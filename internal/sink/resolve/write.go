@@ -195,7 +195,7 @@ func (o own) fillLife(columns []arrow.Array, rows []version) {
 		return times.NewArray()
 	}
 	if o.deleted >= 0 {
-		columns[o.deleted] = Bools(len(rows), func(i int) bool { return rows[i].ended })
+		columns[o.deleted] = vec.Bools(len(rows), func(i int) bool { return rows[i].ended })
 		columns[o.deletedAt] = ends()
 	}
 	if o.current >= 0 {
@@ -204,6 +204,6 @@ func (o own) fillLife(columns []arrow.Array, rows []version) {
 			starts[i] = rows[i].from
 		}
 		columns[o.from], columns[o.to] = vec.FromValues(types.Timestamp, starts), ends()
-		columns[o.current] = Bools(len(rows), func(i int) bool { return !rows[i].ended })
+		columns[o.current] = vec.Bools(len(rows), func(i int) bool { return !rows[i].ended })
 	}
 }

@@ -81,7 +81,7 @@ func (c *Chunk) Without(drop func(row int) bool) *Chunk {
 		return c
 	}
 	out := &Chunk{Stream: c.Stream, Segment: c.Segment, Key: c.Key, Rows: vec.TakeBatch(c.Rows, kept),
-		Ops: pick(c.Ops, kept), Offsets: pick(c.Offsets, kept), Sources: c.Sources.Pick(kept)}
+		Ops: vec.Pick(c.Ops, kept), Offsets: vec.Pick(c.Offsets, kept), Sources: c.Sources.Pick(kept)}
 	var found bool
 	for _, p := range c.Partials {
 		if p.Row, found = slices.BinarySearch(kept, int32(p.Row)); found {
@@ -94,17 +94,6 @@ func (c *Chunk) Without(drop func(row int) bool) *Chunk {
 		}
 	}
 	return out
-}
-
-func pick[T any](values []T, rows []int32) []T {
-	if values == nil {
-		return nil
-	}
-	picked := make([]T, len(rows))
-	for i, row := range rows {
-		picked[i] = values[row]
-	}
-	return picked
 }
 
 // HasRows reports whether any change brings a row, and does not just remove some.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/expr"
+	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/types"
 )
 
@@ -55,16 +56,13 @@ var modeColumns = map[string][]string{
 	config.ModeAppend:     {Op, Time, Topic, Partition, Offset, Unchanged},
 }
 
-// changeFeedColumns are the names that Delta keeps for its change data feed.
-var changeFeedColumns = []string{"_change_type", "_commit_version", "_commit_timestamp"}
-
 func fold(name string) string { return strings.ToLower(name) }
 
 // New checks and compiles a table's rules.
 func New(t config.Table) (*Shaper, error) {
 	s := &Shaper{log: t.Mode == config.ModeAppend, renames: map[string]string{}, reserved: map[string]bool{},
 		respelt: map[string]string{}, declared: map[string]arrow.DataType{}, read: map[string]bool{}}
-	for _, name := range slices.Concat([]string{Position, Generation}, modeColumns[t.Mode], changeFeedColumns) {
+	for _, name := range slices.Concat([]string{Position, Generation}, modeColumns[t.Mode], store.FeedColumns) {
 		s.reserved[name] = true
 	}
 	for _, name := range originColumns {

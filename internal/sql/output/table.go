@@ -3,7 +3,6 @@ package output
 import (
 	"bytes"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -11,6 +10,7 @@ import (
 	"golang.org/x/text/width"
 
 	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/internal/visible"
 )
 
 const (
@@ -30,23 +30,9 @@ func newTable(schema *arrow.Schema) *table {
 	t := &table{held: [][]string{types.Names(schema)}}
 	for i, f := range schema.Fields() {
 		id := f.Type.ID()
-		t.held[0][i], t.toRight = escape(f.Name), append(t.toRight, arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id))
+		t.held[0][i], t.toRight = visible.Line(f.Name), append(t.toRight, arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id))
 	}
 	return t
-}
-
-// escape keeps a value on its line, and from driving the terminal.
-func escape(text string) string {
-	unsafe := func(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
-	var b strings.Builder
-	for _, r := range text {
-		if unsafe(r) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
 }
 
 // cellsOf returns how many cells of a terminal text takes.
@@ -66,7 +52,7 @@ func (t *table) row(out []byte, columns []arrow.Array, row int) []byte {
 	values := make([]string, len(columns))
 	for i, column := range columns {
 		value, ok := text(column, row)
-		if values[i] = escape(value); !ok {
+		if values[i] = visible.Line(value); !ok {
 			values[i] = "NULL"
 		}
 	}

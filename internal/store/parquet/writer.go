@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
-	"sync"
-	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/types"
 	"github.com/silt/silt/internal/vec"
 )
@@ -220,23 +218,5 @@ func (w *Writer) Stats(want func(path []string) bool) (all []Stats, err error) {
 
 // parallel runs n tasks of about size values each, on several cores if that is worth it.
 func parallel(n, size int, task func(i int) error) error {
-	var next atomic.Int64
-	errs := make([]error, max(1, min(n, runtime.GOMAXPROCS(0), n*size/8192)))
-	work := func(worker int) {
-		for i := int(next.Add(1) - 1); i < n && errs[worker] == nil; i = int(next.Add(1) - 1) {
-			errs[worker] = task(i)
-		}
-	}
-	var wg sync.WaitGroup
-	for worker := 1; worker < len(errs); worker++ {
-		wg.Go(func() { work(worker) })
-	}
-	work(0)
-	wg.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return fanout.Spread(n, n*size/8192, task)
 }

@@ -46,9 +46,7 @@ func Format(arr arrow.Array, i int) string {
 }
 
 // Day returns the start of a date, in UTC.
-func Day(d arrow.Date32) time.Time { return time.Unix(int64(d)*secondsPerDay, 0).UTC() }
-
-const secondsPerDay = 24 * 60 * 60
+func Day(d arrow.Date32) time.Time { return time.Unix(int64(d)*types.SecondsPerDay, 0).UTC() }
 
 func pow10(n int32) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
 
@@ -102,7 +100,7 @@ func parse(text string, t arrow.DataType) (arrow.Array, bool) {
 		return one(t, v, err)
 	case arrow.DATE32:
 		v, err := time.Parse(time.DateOnly, text)
-		return one(t, arrow.Date32(v.Unix()/secondsPerDay), err)
+		return one(t, arrow.Date32(v.Unix()/types.SecondsPerDay), err)
 	case arrow.TIMESTAMP:
 		v, err := parseTime(text)
 		return one(t, arrow.Timestamp(v.UnixMicro()), err)
