@@ -6,12 +6,15 @@ package storage
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/e2e/internal/harness"
@@ -20,6 +23,7 @@ import (
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/servers"
 	"github.com/silt/silt/internal/warehouse"
+	"github.com/silt/silt/merge"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -68,7 +72,26 @@ func testStore(t *testing.T, scheme string, s config.Storage) {
 	}
 	buckettest.Run(t, open)
 	t.Run("ranges across parts", func(t *testing.T) { rangesAcrossParts(t, open(t)) })
+	t.Run("the Go API", func(t *testing.T) { mergeAndReopen(t, scheme+"://"+servers.Bucket+"/"+harness.Name(t)+"/stock", s) })
 	wantRefusal(t, scheme+"://absent/lake", s, "404")
+}
+
+func mergeAndReopen(t *testing.T, location string, s config.Storage) {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "sku", Type: arrow.BinaryTypes.String}, {Name: "units", Type: arrow.PrimitiveTypes.Int64}}, nil)
+	options := []merge.Option{merge.WithStorage(s), merge.WithCacheDir(t.TempDir())}
+	upsert := func(table *merge.Table, rows string) merge.Counters {
+		counters, err := table.Merge(t.Context(), merge.Upsert{}, array.NewJSONReader(strings.NewReader(rows), schema))
+		harness.Check(t, errors.Join(err, table.Close(t.Context())))
+		return counters
+	}
+	table, err := merge.Create(t.Context(), location, schema, []string{"sku"}, options...)
+	harness.Check(t, err)
+	upsert(table, `{"sku": "nut", "units": 5} {"sku": "bolt", "units": 2}`)
+	table, err = merge.Open(t.Context(), location, options...)
+	harness.Check(t, err)
+	if got := upsert(table, `{"sku": "nut", "units": 6} {"sku": "pin", "units": 1}`); got != (merge.Counters{SourceRows: 2, Inserted: 1, Updated: 1}) {
+		t.Errorf("got %+v, want one insert and one update", got)
+	}
 }
 
 func rangesAcrossParts(t *testing.T, b bucket.Bucket) {
