@@ -6,11 +6,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+import consumer
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from engines import ENGINES, equal_keys
-
-import consumer
 
 Json = dict[str, Any]
 TIDY_EVERY = 10  # batches

@@ -5,12 +5,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from consumer import BATCH_ROWS
 from engines import equal_keys
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 from pyspark.sql.types import StructField, StructType
-
-from consumer import BATCH_ROWS
 
 WARM_UP_ROWS = 200_000
 
