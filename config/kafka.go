@@ -10,7 +10,7 @@ import (
 // Kafka says how to reach the cluster.
 type Kafka struct {
 	Brokers        []string      `koanf:"brokers" doc:"Brokers to start from, as host:port."`
-	Group          string        `koanf:"group" default:"silt" doc:"Consumer group. Daemons in one group share out the tables. Positions come from the tables, never from the group."`
+	Group          string        `koanf:"group" default:"silt" doc:"Consumer group. Daemons in one group share out the tables, so each config needs its own. Positions come from the tables, never from the group."`
 	InstanceID     string        `koanf:"instance_id" doc:"Static group membership: a daemon that returns under its id within session_timeout keeps its tables. Each daemon needs its own."`
 	SessionTimeout time.Duration `koanf:"session_timeout" default:"10s" doc:"How long a silent daemon keeps its tables. With instance_id, make it longer than a restart takes."`
 	Refresh        time.Duration `koanf:"refresh" default:"5s" doc:"How often to look for new topics, new partitions and offsets that were set from outside."`

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"text/tabwriter"
@@ -85,7 +86,11 @@ func (f *initFlags) run(cmd *cobra.Command) error {
 	if stop(); err != nil {
 		return err
 	}
-	if usable := printSurvey(cmd, topics); usable == 0 {
+	usable := printSurvey(cmd, topics)
+	if cfg.SchemaRegistry.URL == "" && slices.ContainsFunc(topics, scaffold.Topic.Unreadable) {
+		cmd.PrintErrln("Avro and Protobuf can be read only with --registry.")
+	}
+	if usable == 0 {
 		return errors.New("no topic holds change records, so nothing was written; start the connector first, or see --topics and --registry")
 	}
 	text := scaffold.Render(cfg, topics)
@@ -115,11 +120,11 @@ func printSurvey(cmd *cobra.Command, topics []scaffold.Topic) (usable int) {
 		if usable++; usable == 1 {
 			_, _ = fmt.Fprintln(table, "TOPIC\tFORMAT\tENCODING\tKEY\tWARNINGS")
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\n", t.Name, t.Format, t.Encoding, visible.Lines(strings.Join(t.Key, ", ")), len(t.Warnings))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\n", t.Name, t.Format, t.Encoding, visible.Line(strings.Join(t.Key, ", ")), len(t.Warnings))
 	}
 	_ = table.Flush() // progress only
 	for _, line := range left {
-		cmd.PrintErrln(visible.Lines(line))
+		cmd.PrintErrln(visible.Line(line))
 	}
 	return usable
 }

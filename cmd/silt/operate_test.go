@@ -108,7 +108,7 @@ func TestInitDetectsTheShop(t *testing.T) {
 		`Encoding: avro.\n  - name: order_items\n    topic: shop.public.order_items\n    format: debezium\n    key: \[order_id, line\]`,
 		`Encoding: json with schema.\n  - name: customers`)
 	wantExit(t, exitUsage, base, "silt.yaml exists")
-	wantExit(t, exitOK, append(base, "--force"), `Left out shop.public.orders: .*registry`)
+	wantExit(t, exitOK, append(base, "--force"), `Left out shop.public.orders: .*registry`, "only with --registry")
 	wantExit(t, exitFailure, append(base, "-c", "-", "--topics", "other"), "no topic holds change records")
 }
 

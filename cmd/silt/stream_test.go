@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -145,6 +146,33 @@ func TestHangupReloadsTheTables(t *testing.T) {
 	if got := <-exited; !strings.HasPrefix(got, "exit 0") {
 		t.Error(got)
 	}
+}
+
+func TestAnotherWarehouseCannotTakeTopics(t *testing.T) {
+	s := newStreamSite(t)
+	s.produce(1)
+	ctx, terminate := context.WithCancel(t.Context())
+	var daemons sync.WaitGroup
+	defer daemons.Wait()
+	defer terminate()
+	daemons.Go(func() { s.try(ctx, "run", "") })
+	s.await("offsets", "a t 0 1 0 1 0")
+	s.want("check", 0, "a: exists")
+
+	other := "warehouse=" + filepath.Join(s.dir, "trial")
+	s.want("check --set "+other, 1, "a kafka.group of its own")
+	s.want("status --set "+other, 0, "a idle")
+	log := new(lockedText)
+	daemons.Go(func() {
+		execute(ctx, []string{"run", "-c", filepath.Join(s.dir, "silt.yaml"), "--set", other}, nil, log, log)
+	})
+	for end := time.Now().Add(time.Minute); !strings.Contains(log.String(), "a kafka.group of its own"); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(end) {
+			t.Fatalf("the second daemon was not refused:\n%s", log)
+		}
+	}
+	s.produce(2)
+	s.await("offsets", "a t 0 2 0 2 0")
 }
 
 func TestABadReloadIsRefused(t *testing.T) {

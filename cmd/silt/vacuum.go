@@ -55,7 +55,7 @@ func vacuumTable(ctx context.Context, t keptTable, o upkeep.VacuumOptions, out i
 	for _, g := range garbage {
 		for _, f := range g.Files {
 			if files, size = files+1, size+f.Size; o.DryRun {
-				fmt.Fprintln(&report, visible.Lines(t.name+"/"+f.Name))
+				fmt.Fprintln(&report, visible.Line(t.name+"/"+f.Name))
 			}
 		}
 		if len(g.Files) > 0 {

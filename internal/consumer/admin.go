@@ -57,14 +57,6 @@ func (a *Admin) Topics(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// Vacant reports whether a group is known to have no members. For a user who may
-// not describe it, it is not.
-func (a *Admin) Vacant(ctx context.Context, group string) bool {
-	groups, err := a.adm.DescribeGroups(ctx, group)
-	g := groups[group]
-	return err == nil && len(g.Members) == 0 && (g.Err == nil || errors.Is(g.Err, kerr.GroupIDNotFound))
-}
-
 // metadata bypasses the client's cache, which could hide a re-created topic.
 func (a *Admin) metadata(ctx context.Context, topics []string) ([]kmsg.MetadataResponseTopic, error) {
 	request := kmsg.NewPtrMetadataRequest()

@@ -3,6 +3,7 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -32,12 +33,13 @@ type Group struct {
 	owned   map[string]bool
 }
 
-// Join makes a member, which joins once it wants a topic.
+// Join makes a member, which joins once it wants a topic, and once the group
+// has no members but those of the same warehouse identity.
 //
 // assigned is called, one call at a time, with all the topics that the member
 // now owns. Topics that it gave up move to another member when the call
 // returns. If lost is set, they have moved already.
-func Join(cfg config.Kafka, log *slog.Logger, assigned func(topics []string, lost bool)) (*Group, error) {
+func Join(cfg config.Kafka, warehouse string, log *slog.Logger, assigned func(topics []string, lost bool)) (*Group, error) {
 	options, err := ClientOptions(cfg)
 	if err != nil {
 		return nil, err
@@ -50,7 +52,7 @@ func Join(cfg config.Kafka, log *slog.Logger, assigned func(topics []string, los
 	}
 	options = append(options,
 		kgo.ConsumerGroup(cfg.Group),
-		kgo.Balancers(balance.Balancer(g.declared)),
+		kgo.Balancers(balance.Balancer{Warehouse: warehouse, Bundles: g.declared}),
 		kgo.SessionTimeout(cfg.SessionTimeout),
 		kgo.HeartbeatInterval(min(cfg.SessionTimeout/5, 3*time.Second)),
 		kgo.MetadataMaxAge(cfg.Refresh),
@@ -81,7 +83,11 @@ func (g *Group) logErrors(log *slog.Logger) {
 			return
 		}
 		fetches.EachError(func(_ string, _ int32, err error) {
-			log.Warn("consumer group failed; joining again", "error", err)
+			if errors.Is(err, kerr.InconsistentGroupProtocol) {
+				log.Error("cannot join the consumer group; trying again", "error", ErrForeignGroup)
+			} else {
+				log.Warn("consumer group failed; joining again", "error", err)
+			}
 		})
 	}
 }

@@ -28,7 +28,7 @@ func newRoster(c *cluster) *roster {
 func (r *roster) join(name, instance string, bundles ...[]string) *Group {
 	cfg := r.c.cfg
 	cfg.InstanceID = instance
-	g, err := Join(cfg, slog.New(slog.DiscardHandler), func(topics []string, _ bool) {
+	g, err := Join(cfg, "lake", slog.New(slog.DiscardHandler), func(topics []string, _ bool) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for other, theirs := range r.owned {

@@ -22,6 +22,7 @@ const configText = mark + `warehouse: %s
 cache_dir: %s
 kafka:
   brokers: [%q]
+  group: silt-demo
 schema_registry:
   url: %s
 batch: {max_rows: 100000, max_wait: 250ms}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/consumer"
 	"github.com/silt/silt/internal/fanout"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/sample"
@@ -95,7 +96,7 @@ func (in *Inspector) Status(ctx context.Context, names []string) (Overview, erro
 		return o, err
 	}
 	behind := func(t Table) bool { return t.State == Running || t.State == Stalled }
-	if slices.ContainsFunc(o.Tables, behind) && in.admin.Vacant(ctx, in.config.Kafka.Group) {
+	if slices.ContainsFunc(o.Tables, behind) && in.noDaemon(ctx) {
 		for i := range o.Tables {
 			if behind(o.Tables[i]) {
 				o.Tables[i].State = Idle
@@ -106,6 +107,13 @@ func (in *Inspector) Status(ctx context.Context, names []string) (Overview, erro
 		o.KafkaError = err.Error()
 	}
 	return o, ctx.Err()
+}
+
+// noDaemon reports whether the group is known to hold no daemon of this warehouse.
+func (in *Inspector) noDaemon(ctx context.Context) bool {
+	identity, err := in.Warehouse.Identity(ctx)
+	occupants := in.admin.Occupants(ctx, in.config.Kafka.Group, identity)
+	return occupants == consumer.Nobody || occupants == consumer.Others && err == nil
 }
 
 func (in *Inspector) fromWarehouse(ctx context.Context, t *Table) (*store.Snapshot, error) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/route"
 	"github.com/silt/silt/internal/status"
@@ -41,6 +42,9 @@ func (e *engine) serve(ctx context.Context) error {
 	d := &daemon{engine: e, tables: e.cfg.Tables, running: map[string]*worker{}, leaving: map[string]*worker{}}
 	var err error
 	if d.group, err = e.Join(d.assigned); err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
 		return err
 	}
 	defer d.group.Close()
@@ -58,6 +62,20 @@ func (e *engine) serve(ctx context.Context) error {
 		case d.tables = <-e.Reload:
 			d.plan()
 			e.reloads.send()
+		}
+	}
+}
+
+// identity waits out an outage of the warehouse. A refusal ends the run.
+func (e *engine) identity(ctx context.Context) (string, error) {
+	for failures := 1; ; failures++ {
+		identity, err := e.Warehouse.Claim(ctx)
+		if !fault.IsTransient(err) {
+			return identity, err
+		}
+		e.Logger.Warn("cannot reach the warehouse; retrying", "failures", failures, "error", err)
+		if !clock.Sleep(ctx, backoff(failures)) {
+			return "", ctx.Err()
 		}
 	}
 }

@@ -99,7 +99,11 @@ func Run(ctx context.Context, cfg *config.Config, o Options) error {
 		defer c.Close()
 		e.Source = c
 		e.Join = func(assigned func([]string, bool)) (Group, error) {
-			return consumer.Join(cfg.Kafka, o.Logger, assigned)
+			identity, err := e.identity(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return consumer.Join(cfg.Kafka, identity, o.Logger, assigned)
 		}
 	}
 	if o.UntilCaughtUp {

@@ -80,6 +80,7 @@ func Run(ctx context.Context, cfg *config.Config, samples int, report func(Findi
 	if !valid {
 		return
 	}
+	c.checkGroup(ctx)
 	c.checkTopics()
 	for _, spec := range route.Resolve(cfg.Tables, c.topics) {
 		if len(spec.Topics) > 0 && ctx.Err() == nil {
@@ -129,6 +130,20 @@ func (c *checker) checkKafka(ctx context.Context) (_ string, err error) {
 	}
 	c.topics, err = c.admin.Topics(ctx)
 	return fmt.Sprintf("%s answers, with %s", strings.Join(c.config.Kafka.Brokers, ", "), progress.Plural(len(c.topics), "topic")), err
+}
+
+// checkGroup reports a group that silt run could not join.
+func (c *checker) checkGroup(ctx context.Context) {
+	if c.warehouse == nil {
+		return
+	}
+	identity, err := c.warehouse.Identity(ctx)
+	if err == nil && c.admin.Occupants(ctx, c.config.Kafka.Group, identity) == consumer.Others {
+		err = consumer.ErrForeignGroup
+	}
+	if err != nil {
+		c.report(Finding{Fail, "group " + c.config.Kafka.Group, err.Error()})
+	}
 }
 
 // checkTopics reports the entries that would wait for a topic.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/manual"
 )
 
@@ -40,6 +41,11 @@ func (t Topic) Obstacle() string {
 		return "it is no change stream, and its records have no key"
 	}
 	return ""
+}
+
+// Unreadable reports whether the topic has records, of which none could be decoded.
+func (t Topic) Unreadable() bool {
+	return t.Changes == 0 && len(t.Warnings) > 0 && t.Warnings[0].Cause == decode.Unreadable
 }
 
 // Render returns a commented config with cfg's connections and a table for each

@@ -9,10 +9,12 @@ import (
 )
 
 // Line returns text as one line, with escapes such as \n and \x1b.
-func Line(text string) string {
+func Line(text string) string { return escape(text, "") }
+
+func escape(text, keep string) string {
 	var b strings.Builder
 	for _, r := range text {
-		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) && !strings.ContainsRune(keep, r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			b.WriteRune(r)
@@ -21,11 +23,5 @@ func Line(text string) string {
 	return b.String()
 }
 
-// Lines is Line for text that keeps its line feeds.
-func Lines(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = Line(line)
-	}
-	return strings.Join(lines, "\n")
-}
+// Lines is Line for text that keeps its line feeds and tabs.
+func Lines(text string) string { return escape(text, "\n\t") }

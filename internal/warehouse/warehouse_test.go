@@ -138,3 +138,21 @@ func TestNothingIsWrittenToAStoreThatIgnoresConditions(t *testing.T) {
 		t.Errorf("Create: %v, want a lasting refusal", err)
 	}
 }
+
+func TestIdentityPartsNamesakesAndCopies(t *testing.T) {
+	claim := func(b bucket.Bucket, location string) string {
+		identity, err := (&Warehouse{root: b, location: location}).Claim(t.Context())
+		if err != nil || identity == "" {
+			t.Fatalf("got %q, %v", identity, err)
+		}
+		return identity
+	}
+	here := bucket.NewMemory()
+	if first := claim(here, "/lake"); first != claim(here, "/lake") || first == claim(here, "/copy") || first == claim(bucket.NewMemory(), "/lake") {
+		t.Error("the identity does not follow both the stored id and the location")
+	}
+	// Daemons of different releases must agree on it.
+	if err := here.Replace(t.Context(), idName, []byte("1")); err != nil || claim(here, "s3://lake/shop") != "5d4c7d20100c3dc3" {
+		t.Errorf("got %s, %v", claim(here, "s3://lake/shop"), err)
+	}
+}

@@ -12,13 +12,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Balancer implements kgo.GroupBalancer. It returns the bundles that this
-// member needs kept together. Members send theirs to the leader, so the plan
-// is right even while their configurations differ.
-type Balancer func() [][]string
+// Balancer implements kgo.GroupBalancer.
+type Balancer struct {
+	// Warehouse is the identity of the one that this member writes.
+	Warehouse string
+	// Bundles returns the topics that this member needs kept together. Members send
+	// theirs to the leader, so the plan is right even while their configurations differ.
+	Bundles func() [][]string
+}
 
-// ProtocolName carries a version, which covers the layout of the user data.
-func (Balancer) ProtocolName() string { return "silt-tables-v1" }
+// ProtocolName carries a version, which covers the layout of the user data. It
+// also names the warehouse, so that brokers refuse a daemon that would take
+// topics away to another.
+func (b Balancer) ProtocolName() string { return "silt-tables-v1/" + b.Warehouse }
 
 // IsCooperative is true: a move disturbs only the tables that move.
 func (Balancer) IsCooperative() bool { return true }
@@ -32,7 +38,7 @@ func (b Balancer) JoinGroupMetadata(topics []string, owned map[string][]int32, g
 			Topic: topic, Partitions: slices.Sorted(slices.Values(owned[topic])),
 		})
 	}
-	meta.UserData, _ = json.Marshal(b()) // strings always encode
+	meta.UserData, _ = json.Marshal(b.Bundles()) // strings always encode
 	return meta.AppendTo(nil)
 }
 
