@@ -113,6 +113,18 @@ func TestOffsetsMendAStoppedTable(t *testing.T) {
 	s.want(catchUp, 0, "a: 2 records: 1 inserted, 1 updated")
 }
 
+func TestANewTableWarnsOnceOfALostStart(t *testing.T) {
+	s := newStreamSite(t)
+	s.produce(1, 2)
+	if err := s.kafka.DeleteRecords("t", 0, 1); err != nil {
+		t.Fatal(err)
+	}
+	s.want("run --until-caught-up", 0, "lost its first records")
+	if _, output := s.try(t.Context(), "run --until-caught-up", ""); strings.Contains(output, "WARN") {
+		t.Errorf("the second run warns too: %s", output)
+	}
+}
+
 func TestLoadCommand(t *testing.T) {
 	s := newStreamSite(t)
 	s.want("load -", 0, "a: 1 records: 1 inserted")

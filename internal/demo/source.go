@@ -134,12 +134,14 @@ func (s *Source) send(e event) {
 	}
 }
 
-// trim frees the broker's memory of all that group has committed.
+// trim frees the broker's memory of what group has committed, but for enough
+// that a user's own daemon can follow beside it.
 func (s *Source) trim(ctx context.Context, group string) error {
+	const kept = 50_000 // in each partition
 	committed, err := kadm.NewClient(s.producer).FetchOffsets(ctx, group)
 	for _, o := range committed.Sorted() {
-		if o.At > 0 {
-			err = errors.Join(err, s.broker.DeleteRecords(o.Topic, o.Partition, o.At))
+		if o.At > kept {
+			err = errors.Join(err, s.broker.DeleteRecords(o.Topic, o.Partition, o.At-kept))
 		}
 	}
 	return err

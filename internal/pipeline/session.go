@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/silt/silt/internal/batcher"
@@ -71,6 +72,10 @@ func newSession(t *table, reader change.Reader, at Positions) *session {
 		if _, known := offsets.Of(at, e.Stream); !known && e.Stream.Origin == change.Kafka {
 			s.unpinned = append(s.unpinned, e)
 		}
+	}
+	if i := slices.IndexFunc(s.unpinned, func(e change.Extent) bool { return e.Start > 0 }); i >= 0 {
+		t.log.Warn("the table starts on a topic that has lost its first records; unless it is compacted, take a new snapshot, or the table will lack their rows",
+			"topic", s.unpinned[i].Stream.Topic, "partition", s.unpinned[i].Stream.Partition, "start", s.unpinned[i].Start)
 	}
 	t.sink.SetPartitions(max(partitions, 1))
 	return s
