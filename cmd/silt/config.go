@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +26,11 @@ func addConfigFlags(cmd *cobra.Command) *configFlags {
 	var f configFlags
 	cmd.Flags().StringVarP(&f.path, "config", "c", "", "the config `file` (default $SILT_CONFIG, or "+defaultConfigFile+")")
 	cmd.Flags().StringArrayVar(&f.overrides, "set", nil, "override a config key, as `key=value`; may be repeated")
-	_ = cmd.MarkFlagFilename("config", "yaml", "yml", "json") // fails only if there is no such flag
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml", "json") // these fail only if there is no such flag
+	_ = cmd.RegisterFlagCompletionFunc("set", completeSettings)
+	if strings.Contains(cmd.Use, "TABLE") {
+		cmd.ValidArgsFunction = f.completeTables
+	}
 	return &f
 }
 

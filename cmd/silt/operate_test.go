@@ -99,6 +99,10 @@ func TestVersionAndCompletion(t *testing.T) {
 	wantExit(t, exitOK, words("--version"), `^silt \S+`)
 	wantExit(t, exitOK, words("completion bash"), `__start_silt`)
 	wantExit(t, exitOK, words("__complete ver"), `^verify\t`, `^version\t`)
+	wantExit(t, exitOK, words("__complete run --set kafka."), `^kafka.tls.enabled=$`, `^warehouse=$`)
+	s := newStreamSite(t)
+	s.configure("{name: a, topic: t}, {name: b, topic: t}, {name: c, topic: t}")
+	wantExit(t, exitOK, []string{"__complete", "verify", "-c", filepath.Join(s.dir, "silt.yaml"), "b", ""}, `\Aa\nc\n:`)
 }
 
 func TestInitDetectsTheShop(t *testing.T) {

@@ -66,6 +66,20 @@ func (k key) typeName() string {
 	return "integer"
 }
 
+// Paths lists the config's keys, such as kafka.tls.enabled, but for those in lists.
+func Paths() []string { return pathsIn(reflect.TypeFor[config.Config](), "") }
+
+func pathsIn(section reflect.Type, prefix string) (paths []string) {
+	for _, k := range keysOf(section) {
+		if k.section() == nil {
+			paths = append(paths, prefix+k.name)
+		} else if k.Kind() != reflect.Slice {
+			paths = append(paths, pathsIn(k.section(), prefix+k.name+".")...)
+		}
+	}
+	return paths
+}
+
 // Keys returns Markdown with a table of the keys in each section of the config.
 func Keys() string {
 	var top, sections strings.Builder
