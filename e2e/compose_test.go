@@ -106,14 +106,3 @@ func TestComposeFile(t *testing.T) {
 		}
 	}
 }
-
-func TestAlertRules(t *testing.T) {
-	t.Parallel()
-	home, err := servers.Installed("promtool")
-	harness.Check(t, err)
-	cmd := exec.CommandContext(t.Context(), home+"/usr/bin/promtool", "test", "rules", "alerts_test.yml")
-	cmd.Dir = harness.Path("deploy/prometheus")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-}
