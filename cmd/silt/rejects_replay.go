@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/progress"
 	"github.com/silt/silt/internal/sink"
 	"github.com/silt/silt/internal/sink/rejects"
 	"github.com/silt/silt/internal/warehouse"
@@ -32,8 +33,10 @@ its verdict shown. The daemon may be running. Exits 1 if a record is still bad.`
 	flags := addRejectFlags(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "show the verdicts and change nothing")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		out, counts := newRejectList(cmd.OutOrStdout(), "VERDICT"), map[sink.Verdict]int{}
+		timer := progress.NewTimer(cmd.ErrOrStderr())
+		out, counts := newRejectList(timer.Yielding(cmd.OutOrStdout()), "VERDICT"), map[sink.Verdict]int{}
 		err := withSinks(cmd, flags.configFlags, names, func(name string, s *sink.Sink) error {
+			defer timer.Start("replaying the rejects of " + name)()
 			return s.Replay(cmd.Context(), flags.chooses, *dryRun, func(r sink.Replayed) {
 				counts[r.Verdict]++
 				out.add(name, r.Entry, string(r.Verdict), r.Cause+verdictReasons[r.Verdict])

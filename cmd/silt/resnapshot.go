@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/silt/silt/internal/progress"
 	"github.com/silt/silt/internal/sink"
 )
 
@@ -54,8 +55,9 @@ func newResnapshotStep(name, short, long string, step func(context.Context, *sin
 	flags := addConfigFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		return withSinks(cmd, flags, names, func(name string, s *sink.Sink) error {
+			stop := progress.NewTimer(cmd.ErrOrStderr()).Start("working on " + name)
 			done, err := step(cmd.Context(), s)
-			if err == nil {
+			if stop(); err == nil {
 				_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", name, done)
 			}
 			return err

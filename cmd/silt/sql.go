@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/internal/merge"
+	"github.com/silt/silt/internal/progress"
 	"github.com/silt/silt/internal/sql"
 	"github.com/silt/silt/internal/sql/output"
 	"github.com/silt/silt/internal/txn"
@@ -62,12 +63,13 @@ func (f *sqlFlags) run(cmd *cobra.Command, args []string) error {
 		defer func() { _ = script.Close() }() // only read
 		data = stdin
 	}
-	session, closeSession, err := f.open(cmd, data)
+	timer := progress.NewTimer(cmd.ErrOrStderr())
+	session, closeSession, err := f.open(cmd, data, timer)
 	if err != nil {
 		return err
 	}
 	defer closeSession()
-	printer := output.Printer{Format: f.format, Result: cmd.OutOrStdout(), Notes: cmd.ErrOrStderr()}
+	printer := output.Printer{Format: f.format, Result: timer.Yielding(cmd.OutOrStdout()), Notes: timer.Yielding(cmd.ErrOrStderr())}
 	switch {
 	case script != nil:
 		return session.Run(ctx, script, printer)
@@ -105,7 +107,7 @@ func (f *sqlFlags) script(args []string) (io.ReadCloser, error) {
 // closeTimeout bounds the saving of indexes after an interrupt.
 const closeTimeout = 10 * time.Second
 
-func (f *sqlFlags) open(cmd *cobra.Command, stdin io.Reader) (_ *sql.Session, closeSession func(), err error) {
+func (f *sqlFlags) open(cmd *cobra.Command, stdin io.Reader, timer *progress.Timer) (_ *sql.Session, closeSession func(), err error) {
 	cfg, err := f.config.load()
 	if err != nil {
 		return nil, nil, err
@@ -119,6 +121,7 @@ func (f *sqlFlags) open(cmd *cobra.Command, stdin io.Reader) (_ *sql.Session, cl
 		Table: txn.Options{CacheDir: cfg.CacheDir, Logger: logger},
 		Merge: merge.Options{Memory: int64(cfg.Memory / 4)},
 		Stdin: stdin,
+		Begin: func() func() { return timer.Start("running the statement") },
 		Finish: func(ctx context.Context, t *txn.Table) error {
 			return upkeep.New(t, upkeep.Options{Config: cfg.Upkeep, Logger: logger}).Finish(ctx)
 		},
@@ -129,6 +132,7 @@ func (f *sqlFlags) open(cmd *cobra.Command, stdin io.Reader) (_ *sql.Session, cl
 			ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 			defer cancel()
 		}
+		defer timer.Start("saving the indexes and tidying up")()
 		// Every commit stands without this, so it does not fail the command.
 		if err := session.Close(ctx); err != nil {
 			logger.Warn("could not save the indexes or tidy up; the next statement may be slower", "error", err)

@@ -41,6 +41,8 @@ type Options struct {
 	Merge merge.Options
 	// Stdin is what the file '-' holds. It can be read once.
 	Stdin io.Reader
+	// Begin is called before each statement, and its result after.
+	Begin func() (end func())
 	// Finish is called at Close for each table whose rows the session changed.
 	Finish func(context.Context, *txn.Table) error
 }
@@ -116,6 +118,9 @@ func (x *execution) planOnly() bool { return x.explain && !x.analyze }
 // Execute runs one statement. If it fails, it has changed nothing, unless storage
 // failed during the commit. Faults of the statement or its data have an expr.Kind.
 func (s *Session) Execute(ctx context.Context, st *syntax.Statement, out Output) error {
+	if s.options.Begin != nil {
+		defer s.options.Begin()()
+	}
 	x := &execution{Session: s, out: out, now: time.Now(), explain: st.Explain, analyze: st.Analyze}
 	err := x.dispatch(ctx, st)
 	for _, c := range x.closers {
