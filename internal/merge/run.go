@@ -94,7 +94,7 @@ func compile(tx *txn.Tx, spec Spec, src Source) (*bind.Statement, Source, error)
 	}
 	st, err := bind.Compile(bind.Spec{
 		On: spec.On, Clauses: spec.Clauses, TargetAlias: spec.TargetAlias, SourceAlias: spec.SourceAlias,
-		Overwrite: spec.Overwrite, Mode: spec.mode, Arbiters: spec.arbiters, Distinct: spec.Distinct,
+		Overwrite: spec.Overwrite, Mode: spec.mode, Arbiters: spec.arbiters, Distinct: spec.Distinct, PrimaryOnly: spec.PrimaryOnly,
 	}, table, schema)
 	return st, src, err
 }

@@ -22,6 +22,8 @@ type Spec struct {
 	Overwrite bool
 	// Distinct promises that no two source rows have the same key, which saves checking.
 	Distinct bool
+	// PrimaryOnly enforces the primary key, and no other unique constraint.
+	PrimaryOnly bool
 	Options
 
 	mode     bind.Mode

@@ -228,7 +228,10 @@ func (a *attempt) upsert(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	counters, err := merge.Run(ctx, a.tx, merge.Upsert(a.key, batcher.DeletedColumn), source)
+	spec := merge.Upsert(a.key, batcher.DeletedColumn)
+	// A batch can end between one row taking a unique value and another giving it up.
+	spec.PrimaryOnly = true
+	counters, err := merge.Run(ctx, a.tx, spec, source)
 	a.result.Inserted, a.result.Updated, a.result.Deleted = counters.Inserted, counters.Updated, counters.Deleted
 	return err
 }

@@ -149,6 +149,27 @@ func TestAnExistingTableIsAdopted(t *testing.T) {
 	wantError(t, w.try(events(update(3, `"v":null`))...), "NOT NULL", "offset 1")
 }
 
+// The source never repeats a value here. But the partitions have no order between
+// them, so the table can see the value taken before it is given up.
+func TestAUniqueIndexDoesNotHoldUpTheStream(t *testing.T) {
+	for _, settings := range []string{"", "order_by: source"} {
+		for _, size := range []int{1, 2} {
+			w := newWorld(t, settings)
+			w.partitions = 2
+			w.load(events(insert(1, `"v":"a"`), insert(2, `"v":"b"`).on(1))...)
+			_, err := w.sink.Table().Update(w.ctx, func(tx *txn.Tx) error {
+				return tx.SetMetadata(txn.WithIndexes(tx.Snapshot().Metadata, []txn.Index{{Name: "by_v", Columns: []string{"v"}, Unique: true}}))
+			})
+			must(t, err)
+			w.send(events(update(2, `"v":"a"`).on(1).at(4), update(1, `"v":"c"`).at(3))...)
+			if err := w.run(size, false); err != nil {
+				t.Fatalf("in batches of %d with settings %q: %v", size, settings, err)
+			}
+			w.want("id=1 v=c", "id=2 v=a")
+		}
+	}
+}
+
 func TestResnapshot(t *testing.T) {
 	for mode, want := range map[string][]string{
 		"upsert":      {"id=1 v=9", "id=3 v=3"},

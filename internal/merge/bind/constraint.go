@@ -32,14 +32,14 @@ func (c *Constraint) String() string {
 	return "unique constraint " + c.Name + columns
 }
 
-func (st *Statement) bindConstraints(indexes []txn.Index) error {
+func (st *Statement) bindConstraints(indexes []txn.Index, primaryOnly bool) error {
 	for _, index := range indexes {
-		if index.Unique {
+		if primary := index.Name == txn.PrimaryName; primary || index.Unique && !primaryOnly {
 			columns, err := st.findAll(index.Columns)
 			if err != nil {
 				return err
 			}
-			st.Constraints = append(st.Constraints, &Constraint{Index: index, Columns: columns, Primary: index.Name == txn.PrimaryName})
+			st.Constraints = append(st.Constraints, &Constraint{Index: index, Columns: columns, Primary: primary})
 		}
 	}
 	return nil

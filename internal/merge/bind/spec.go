@@ -71,4 +71,6 @@ type Spec struct {
 	Arbiters                 [][]string
 	// Distinct promises that no two source rows have the same key.
 	Distinct bool
+	// PrimaryOnly ignores every constraint but the primary key.
+	PrimaryOnly bool
 }

@@ -39,7 +39,7 @@ func Compile(spec Spec, table store.Metadata, source *arrow.Schema) (*Statement,
 	if err := st.checkNames(); err != nil {
 		return nil, err
 	}
-	if err := st.bindConstraints(txn.Indexes(table)); err != nil {
+	if err := st.bindConstraints(txn.Indexes(table), spec.PrimaryOnly); err != nil {
 		return nil, err
 	}
 	var err error
