@@ -1,7 +1,6 @@
 package sink
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -40,12 +39,7 @@ func (a *attempt) conform() error {
 	schema := a.tx.Snapshot().Schema
 	conformer := evolve.To(schema, a.shaper.Own)
 	positioned, generation := types.Find(schema, shape.Position) >= 0, generation(a.tx.Snapshot())
-	var required []int
-	for i, f := range schema.Fields() {
-		if !f.Nullable && !a.shaper.Own(f.Name) {
-			required = append(required, i)
-		}
-	}
+	required := a.shaper.Required(schema)
 	for i, c := range a.chunks {
 		if positioned && c.Sources.Len() > 0 {
 			c.Rows = with(c.Rows, []arrow.Field{positionField}, c.Sources.Positions())
@@ -60,7 +54,7 @@ func (a *attempt) conform() error {
 		if a.chunks[i], err = conformer.Chunk(c); err != nil {
 			return err
 		}
-		if err := checkRequired(a.chunks[i], required); err != nil {
+		if err := a.checkRequired(a.chunks[i], required); err != nil {
 			return err
 		}
 	}
@@ -72,17 +66,18 @@ func with(rows arrow.RecordBatch, fields []arrow.Field, columns ...arrow.Array) 
 	return array.NewRecordBatch(schema, slices.Concat(rows.Columns(), columns), rows.NumRows())
 }
 
-// checkRequired names the first record that has a NULL in a NOT NULL column.
-func checkRequired(c *shape.Chunk, required []int) error {
+// checkRequired names the first record that has a NULL in a NOT NULL column. The
+// cells that depend on a stored row are left to package resolve.
+func (a *attempt) checkRequired(c *shape.Chunk, required []int) error {
 	for _, column := range required {
 		values := c.Rows.Column(column)
 		for row := 0; values.NullN() > 0 && row < values.Len(); row++ {
 			if op := c.Ops[row]; values.IsValid(row) || op.Removes() || op == change.Truncate {
 				continue
 			}
-			if _, partial := slices.BinarySearchFunc(c.Partials, row, func(p shape.Partial, row int) int { return p.Row - row }); !partial {
-				return c.Fail(row, fmt.Errorf("column %q is NULL, and the table declares it NOT NULL; drop the constraint, "+
-					"or leave such rows out with `filter`", c.Rows.ColumnName(column)))
+			i, partial := slices.BinarySearchFunc(c.Partials, row, func(p shape.Partial, row int) int { return p.Row - row })
+			if !partial || a.config.Mode == config.ModeAppend || c.Partials[i].Settles(column) {
+				return c.FailNull(row, column)
 			}
 		}
 	}

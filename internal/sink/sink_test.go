@@ -149,6 +149,38 @@ func TestAnExistingTableIsAdopted(t *testing.T) {
 	wantError(t, w.try(events(update(3, `"v":null`))...), "NOT NULL", "offset 1")
 }
 
+func TestANullStopsItsTableThoughALaterChangeMendsIt(t *testing.T) {
+	fields := []arrow.Field{
+		{Name: "id", Type: arrow.PrimitiveTypes.Int64},
+		{Name: "v", Type: arrow.BinaryTypes.String, Nullable: true},
+		{Name: "n", Type: arrow.BinaryTypes.String},
+	}
+	full := `"v":"a","n":"a"`
+	for name, c := range map[string]struct {
+		settings string
+		records  []change.Record
+	}{
+		"beside a placeholder": {"", events(insert(1, full), update(1, `"v":`+unavailable+`,"n":null`), update(1, full))},
+		"computed from a stored value": {`computed: {n: "nullif(v, x)"}`,
+			events(insert(1, `"v":"a","x":"b"`), update(1, `"v":`+unavailable+`,"x":"a"`), update(1, `"v":"a","x":"b"`))},
+		"left out of a new row": {"format: rows, absent: unchanged",
+			raw(`{"id":1}`, `{"id":1,`+full+`}`, `{"id":2}`, `{"id":2,"v":"b"}`, `{"id":2}`, `{"id":2,"n":"b"}`)},
+	} {
+		for size := 1; size <= 3; size++ {
+			t.Run(fmt.Sprint(name, "/", size), func(t *testing.T) {
+				w := newWorld(t, c.settings)
+				table, err := txn.Open(w.ctx, w.bucket, txn.Options{})
+				must(t, err)
+				_, err = table.Update(w.ctx, func(tx *txn.Tx) error { return tx.SetMetadata(store.Metadata{Schema: arrow.NewSchema(fields, nil)}) })
+				must(t, err)
+				w.send(c.records...)
+				wantError(t, w.run(size, false), `column "n"`, "NOT NULL", "offset 1")
+				same(t, "rows", w.rows("id", "n"), []string{"id=1 n=a"})
+			})
+		}
+	}
+}
+
 // The source never repeats a value here. But the partitions have no order between
 // them, so the table can see the value taken before it is given up.
 func TestAUniqueIndexDoesNotHoldUpTheStream(t *testing.T) {

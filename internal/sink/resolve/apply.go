@@ -52,8 +52,11 @@ func (r *resolver) apply(e *event, mayWait bool) bool {
 		r.skip(e)
 		return true
 	}
-	if e.partial != nil && !r.complete(e, s, &next, old != nil) {
-		return true
+	if e.partial != nil {
+		if !r.complete(e, s, &next, old != nil) {
+			return true
+		}
+		r.checkRequired(e, &next)
 	}
 	r.noteOutrun(s, rank)
 	r.replace(e, s, &next)
@@ -108,6 +111,16 @@ func (r *resolver) complete(e *event, s *state, next *version, found bool) bool 
 		next.cells[column] = vec.Ref{Chunk: r.addCell(column, cell)}
 	}
 	return true
+}
+
+// checkRequired notes the first completed change that has a NULL in a NOT NULL
+// column. A later change may replace it before any row is written.
+func (r *resolver) checkRequired(e *event, next *version) {
+	for _, column := range r.required {
+		if arr, _ := r.value(next, column); arr == nil && next.cell(column).Chunk != stored && r.failure == nil {
+			r.failure = e.chunk.FailNull(int(e.ref.Row), column)
+		}
+	}
 }
 
 // addCell adds a chunk that has one column of one row.

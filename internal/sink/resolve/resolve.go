@@ -155,6 +155,9 @@ type resolver struct {
 	order  []int // OrderColumns
 	shard  []int
 
+	required []int // the NOT NULL columns
+	failure  *shape.Failure
+
 	arrays [][]arrow.Array // by column, then chunk
 	firsts []int           // each of Chunks' first place in keys
 
@@ -193,6 +196,7 @@ func Run(ctx context.Context, tx *txn.Tx, in Input) (Outcome, error) {
 	r := &resolver{Input: in, tx: tx, schema: tx.Snapshot().Schema}
 	r.own = findOwn(r.schema, in.Mode)
 	r.order, r.shard = r.find(in.OrderColumns), r.find(in.Shaper.Shard())
+	r.required = in.Shaper.Required(r.schema)
 	r.arrays = make([][]arrow.Array, r.schema.NumFields())
 	r.addChunk(nil) // stored
 	waiting, err := r.loadMoves()
@@ -214,7 +218,9 @@ func Run(ctx context.Context, tx *txn.Tx, in Input) (Outcome, error) {
 			return Outcome{}, err
 		}
 	}
-	r.giveUp()
+	if r.giveUp(); r.failure != nil {
+		return Outcome{}, r.failure
+	}
 	if err := r.saveMoves(ctx); err != nil {
 		return Outcome{}, err
 	}

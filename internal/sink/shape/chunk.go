@@ -120,6 +120,11 @@ type Partial struct {
 	Lost string
 }
 
+// Settles reports whether the change alone decides what a column is to hold.
+func (p *Partial) Settles(column int) bool {
+	return !p.Late && !p.IfPresent && p.Lost == "" && !slices.Contains(p.Columns, column)
+}
+
 // A Move is one half of a key change.
 type Move struct {
 	Row    int
@@ -147,4 +152,10 @@ func (f *Failure) Unwrap() error { return f.Err }
 // Fail returns the Failure of one row's record.
 func (c *Chunk) Fail(row int, err error) *Failure {
 	return &Failure{Stream: c.Stream, Offset: c.Offsets[row], Err: err}
+}
+
+// FailNull returns the Failure of a record that leaves a NOT NULL column NULL.
+func (c *Chunk) FailNull(row, column int) *Failure {
+	return c.Fail(row, fmt.Errorf("column %q is NULL, and the table declares it NOT NULL; drop the constraint, "+
+		"or leave such rows out with `filter`", c.Rows.ColumnName(column)))
 }

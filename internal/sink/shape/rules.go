@@ -224,6 +224,16 @@ func (s *Shaper) Declared(name string) arrow.DataType {
 // Own reports whether silt fills the column, and the source does not.
 func (s *Shaper) Own(name string) bool { return s.reserved[fold(name)] }
 
+// Required returns the places of a table's NOT NULL columns, but for silt's own.
+func (s *Shaper) Required(table *arrow.Schema) (columns []int) {
+	for i, f := range table.Fields() {
+		if !f.Nullable && !s.Own(f.Name) {
+			columns = append(columns, i)
+		}
+	}
+	return columns
+}
+
 // Shard returns the key columns that depend only on where a change came from.
 // A truncate removes only the rows that agree with it in these.
 func (s *Shaper) Shard() []string {
