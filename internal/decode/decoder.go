@@ -12,7 +12,6 @@ import (
 	"github.com/silt/silt/internal/decode/column"
 	"github.com/silt/silt/internal/decode/jsonscan"
 	"github.com/silt/silt/internal/registry"
-	"github.com/silt/silt/internal/types"
 )
 
 // A chunk ends after the record that takes it to either size.
@@ -40,6 +39,7 @@ type Decoder struct {
 	chunks    []*change.Chunk
 	position  [maxPositionBytes]byte
 
+	guesses    *guesses
 	known      *arrow.Schema
 	knownAsked bool
 }
@@ -101,6 +101,15 @@ func New(o Options) (*Decoder, error) {
 // and leaves no trace in the chunks. The error is the context's or the schema
 // registry's; after it the same records may be decoded again.
 func (d *Decoder) Decode(ctx context.Context, records []change.Record) ([]*change.Chunk, []change.Reject, error) {
+	chunks, rejects, err := d.decodeAll(ctx, records)
+	if err == nil {
+		d.opts.Counters.add(d.rules.Tally)
+	}
+	return chunks, rejects, err
+}
+
+// decodeAll is Decode, but leaves its counts in d.rules.
+func (d *Decoder) decodeAll(ctx context.Context, records []change.Record) ([]*change.Chunk, []change.Reject, error) {
 	d.chunks, d.rules.Tally, d.knownAsked = nil, column.Tally{}, false
 	defer d.forget()
 	var rejects []change.Reject
@@ -120,7 +129,6 @@ func (d *Decoder) Decode(ctx context.Context, records []change.Record) ([]*chang
 		rejects = append(rejects, reject(r, err))
 	}
 	d.flush()
-	d.opts.Counters.add(d.rules.Tally)
 	return d.chunks, rejects, nil
 }
 
@@ -229,20 +237,6 @@ func (d *Decoder) flush() {
 		d.chunks = append(d.chunks, d.open.take())
 	}
 	d.openBytes = 0
-}
-
-// knownType returns the type that the table has for a column, or nil.
-func (d *Decoder) knownType(name string) arrow.DataType {
-	if !d.knownAsked && d.opts.Known != nil {
-		d.known, d.knownAsked = d.opts.Known(), true
-	}
-	if d.known == nil {
-		return nil
-	}
-	if i := types.Find(d.known, name); i >= 0 {
-		return d.known.Field(i).Type
-	}
-	return nil
 }
 
 func (c *Counters) add(t column.Tally) {

@@ -42,6 +42,8 @@ type Options struct {
 	// Known gives the table's present types, from which inference starts. It may
 	// be nil or return nil, and is called once for each call of Decode at most.
 	Known func() *arrow.Schema
+	// Text names the columns that are never inferred to be anything but text.
+	Text func(column string) bool
 	// Respell renames fields by their exact spelling, before anything else sees
 	// them. It parts two fields whose names differ only by letter case.
 	Respell map[string]string

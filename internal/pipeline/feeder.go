@@ -34,15 +34,13 @@ type piece struct {
 type feeder struct {
 	reader     change.Reader
 	account    *account
-	options    decode.Options
+	team       *decode.Team
 	screen     func(change.Segment, []change.Record) change.Segment
 	maxRecords int
 	out        chan piece
 
 	// decoders has a slot for each piece in flight.
 	decoders chan struct{}
-	mu       sync.Mutex
-	idle     []*decode.Decoder
 	turn     chan struct{} // closed once the last piece has come out
 	running  sync.WaitGroup
 }
@@ -101,9 +99,10 @@ func (f *feeder) cut(ctx context.Context, fetch change.Fetch) error {
 			}
 		}
 		uses.add()
+		task := f.team.Next()
 		f.emit(ctx, func() piece {
 			defer uses.drop()
-			if p.Chunks, p.Rejects, p.err = f.decode(ctx, records); p.err == nil {
+			if p.Chunks, p.Rejects, p.err = task.Decode(ctx, records); p.err == nil {
 				p.Segment = f.screen(p.Segment, records)
 			}
 			return p
@@ -131,33 +130,6 @@ func (f *feeder) emit(ctx context.Context, build func() piece, done func()) {
 		case <-ctx.Done():
 		}
 	})
-}
-
-func (f *feeder) decode(ctx context.Context, records []change.Record) ([]*change.Chunk, []change.Reject, error) {
-	if len(records) == 0 {
-		return nil, nil, nil
-	}
-	d, err := f.takeDecoder()
-	if err != nil {
-		return nil, nil, err
-	}
-	chunks, rejects, err := d.Decode(ctx, records)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.idle = append(f.idle, d)
-	return chunks, rejects, err
-}
-
-// takeDecoder prefers the one last used, so that a quiet table has only one.
-func (f *feeder) takeDecoder() (*decode.Decoder, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if len(f.idle) == 0 {
-		return decode.New(f.options)
-	}
-	d := f.idle[len(f.idle)-1]
-	f.idle = f.idle[:len(f.idle)-1]
-	return d, nil
 }
 
 // prefix gives the first records within the limits, one at least, and their size.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/silt/silt/internal/batcher"
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/status"
 )
@@ -93,7 +94,7 @@ func (s *session) run(l life) error {
 	defer s.account.close()
 	feeding, cancel := context.WithCancel(l.run)
 	f := &feeder{
-		reader: s.reader, account: s.account, options: s.decodeOptions(), screen: s.sink.Screen,
+		reader: s.reader, account: s.account, team: decode.NewTeam(s.decodeOptions()), screen: s.sink.Screen,
 		maxRecords: min(s.limits.MaxRows, pieceRecords), out: make(chan piece),
 	}
 	wait := f.start(feeding)

@@ -13,6 +13,7 @@ import (
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/sink"
+	"github.com/silt/silt/internal/sink/shape"
 	"github.com/silt/silt/internal/status"
 )
 
@@ -33,11 +34,13 @@ type table struct {
 	waiting  int  // as in the last sink.Result
 	noted    bool // the table's folder is known to hold no note of a stop
 	failures int  // sessions in a row that ended badly, with no progress
+	// doubted holds the offset at which each stream last failed: see doubts.
+	doubted map[change.Stream]int64
 }
 
 func newTable(e *engine, spec config.Table, source Source) *table {
 	return &table{
-		engine: e, spec: spec, source: source, sparse: spec.SourceTable != "",
+		engine: e, spec: spec, source: source, sparse: spec.SourceTable != "", doubted: map[change.Stream]int64{},
 		log: e.Logger.With("table", spec.Name), status: e.Status.Table(spec.Name),
 	}
 }
@@ -65,6 +68,8 @@ func (t *table) run(l life) error {
 		case fault.IsTransient(err):
 			t.retrying(err)
 			t.pause(l.run)
+		case t.doubts(err):
+			t.log.Debug("reading a record again before it stops the table", "error", err)
 		default:
 			t.status.SetState(status.Stopped, err)
 			t.log.Error("table stopped", "error", err)
@@ -76,6 +81,19 @@ func (t *table) run(l life) error {
 		}
 	}
 	return nil
+}
+
+// doubts reports whether err is a record's first failure. Records are decoded
+// and shaped ahead of the commits, so it may have failed for want of a column or
+// a type that those before it gave the table. They are committed by now.
+func (t *table) doubts(err error) bool {
+	failure, ok := errors.AsType[*shape.Failure](err)
+	if !ok {
+		return false
+	}
+	last, failed := t.doubted[failure.Stream]
+	t.doubted[failure.Stream] = failure.Offset
+	return !failed || last != failure.Offset
 }
 
 func (t *table) pause(ctx context.Context) {

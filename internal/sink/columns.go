@@ -48,7 +48,7 @@ func (a *attempt) conform() error {
 			c.Rows = with(c.Rows, []arrow.Field{generationField}, vec.FromValues(generationField.Type, slices.Repeat([]int64{generation}, len(c.Ops))))
 		}
 		if a.config.Mode == config.ModeAppend {
-			c.Rows = with(c.Rows, modeFields[config.ModeAppend], logColumns(c)...)
+			c.Rows = with(c.Rows, modeFields[config.ModeAppend], a.logColumns(c)...)
 		}
 		var err error
 		if a.chunks[i], err = conformer.Chunk(c); err != nil {

@@ -35,15 +35,13 @@ func (a *attempt) define(ctx context.Context) (bool, error) {
 	if isPlaceholder(old) && generation(a.tx.Snapshot()) == 0 {
 		columns = nil
 	}
-	schema, err := a.evolve(columns, m.Properties)
+	schema, err := a.evolve(columns, m.Properties, isPlaceholder(old))
 	if err != nil {
 		return false, err
 	}
 	if isPlaceholder(old) || len(a.key) == 0 && a.config.Mode != config.ModeAppend {
-		switch ready, err := a.lay(schema, &m); {
-		case err != nil:
-			return false, err
-		case ready:
+		switch {
+		case a.lay(schema, &m):
 		case len(a.chunks) > 0:
 			return false, nil
 		case old.Schema == nil && len(a.rejected) > 0: // which can be replayed only once they are passed
@@ -66,7 +64,7 @@ func (a *attempt) define(ctx context.Context) (bool, error) {
 }
 
 // evolve returns the table's schema with room for the chunks' columns.
-func (a *attempt) evolve(table *arrow.Schema, properties map[string]string) (*evolve.Schema, error) {
+func (a *attempt) evolve(table *arrow.Schema, properties map[string]string, isNew bool) (*evolve.Schema, error) {
 	fixed := a.config.Schema == config.SchemaFixed
 	schema := evolve.From(table)
 	schema.Fixed = fixed && properties[provisionalProperty] == ""
@@ -77,12 +75,18 @@ func (a *attempt) evolve(table *arrow.Schema, properties map[string]string) (*ev
 				return nil, c.Fail(firstValue(c.Rows.Column(i), f), err)
 			}
 		}
-		if !c.HasRows() {
+		if c.FirstRow() < 0 {
 			continue
 		}
+		if isNew {
+			if err := a.typeLayout(schema, c); err != nil {
+				return nil, err
+			}
+		}
+		c.Width = schema.Len()
 		for _, name := range a.shaper.Names(a.config.OrderBy.Columns) {
 			if !schema.Has(name) && !schema.IsUntyped(name) && a.shaper.Declared(name) == nil {
-				return nil, c.Fail(0, fmt.Errorf("order_by: there is no column %q; if only some records have it, declare it in `columns`", name))
+				return nil, c.Fail(c.FirstRow(), fmt.Errorf("order_by: there is no column %q; if only some records have it, declare it in `columns`", name))
 			}
 		}
 		schema.Fixed = fixed
@@ -90,7 +94,8 @@ func (a *attempt) evolve(table *arrow.Schema, properties map[string]string) (*ev
 	}
 	if known, _ := schema.Arrow(); known != nil && a.shaper.Evaluates() {
 		for _, f := range a.shaper.Types(known) {
-			_ = schema.Admit(f, nil) // if it is refused, so is the first value that does not fit
+			// If it is refused, so is the first value that does not fit.
+			_ = schema.Admit(f, func() bool { return a.holdsLargeLong(f.Name, a.chunks) })
 		}
 	}
 	if delete(properties, untypedProperty); fixed && len(schema.Untyped) > 0 {
@@ -110,31 +115,43 @@ func firstValue(values arrow.Array, f arrow.Field) int {
 	return 0
 }
 
-// lay fixes the partitioning of a new table, if its columns are known by now.
-func (a *attempt) lay(schema *evolve.Schema, m *store.Metadata) (ready bool, _ error) {
-	if len(a.chunks) == 0 || len(a.key) == 0 && a.config.Mode != config.ModeAppend {
-		return false, nil
-	}
-	first := slices.IndexFunc(a.chunks, (*shape.Chunk).HasRows)
-	partitions := a.shaper.Names(a.config.PartitionBy)
-	for _, name := range slices.Concat(a.key, partitions) {
+// untypedLayout adds the declared key and partition columns to schema, and returns
+// those that still have no type.
+func (a *attempt) untypedLayout(schema *evolve.Schema) (names []string) {
+	for _, name := range slices.Concat(a.key, a.shaper.Names(a.config.PartitionBy)) {
 		switch dt := a.shaper.Declared(name); {
 		case schema.Has(name) || a.shaper.Own(name):
 		case dt != nil:
 			schema.Add(arrow.Field{Name: name, Type: dt})
-		case first < 0:
-			return false, nil
-		case schema.IsUntyped(name):
-			schema.Add(arrow.Field{Name: name, Type: arrow.BinaryTypes.String})
 		default:
-			return false, a.chunks[first].Fail(0, fmt.Errorf("partition_by: there is no column %q; if only some records have it, declare it in `columns`", name))
+			names = append(names, name)
 		}
+	}
+	return names
+}
+
+// typeLayout gives a new table's key and partition columns a type at its first
+// row, since it cannot be created without. Later rows may not be in the batch.
+func (a *attempt) typeLayout(schema *evolve.Schema, first *shape.Chunk) error {
+	for _, name := range a.untypedLayout(schema) {
+		if !schema.IsUntyped(name) && !schema.Has(name) {
+			return first.Fail(first.FirstRow(), fmt.Errorf("partition_by: there is no column %q; if only some records have it, declare it in `columns`", name))
+		}
+		schema.Add(arrow.Field{Name: name, Type: arrow.BinaryTypes.String})
+	}
+	return nil
+}
+
+// lay fixes the partitioning of a new table, and reports whether its columns are known by now.
+func (a *attempt) lay(schema *evolve.Schema, m *store.Metadata) bool {
+	if len(a.chunks) == 0 || len(a.key) == 0 && a.config.Mode != config.ModeAppend || len(a.untypedLayout(schema)) > 0 {
+		return false
 	}
 	a.addOwnColumns(schema, m.Properties)
 	if known, _ := schema.Arrow(); known != nil {
-		m.PartitionBy = spelt(known, partitions)
+		m.PartitionBy = spelt(known, a.shaper.Names(a.config.PartitionBy))
 	}
-	return schema.Len() > 0, nil
+	return schema.Len() > 0
 }
 
 // spelt returns names in the letter case of schema.

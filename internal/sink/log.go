@@ -63,7 +63,7 @@ func (a *attempt) unlogged(op change.Op, set *keys.Set, row int) bool {
 }
 
 // logColumns returns the columns that an append table adds to a chunk.
-func logColumns(c *shape.Chunk) []arrow.Array {
+func (a *attempt) logColumns(c *shape.Chunk) []arrow.Array {
 	n := len(c.Ops)
 	ops, times := array.NewStringBuilder(memory.DefaultAllocator), make([]int64, n)
 	ops.Reserve(n)
@@ -72,17 +72,46 @@ func logColumns(c *shape.Chunk) []arrow.Array {
 		times[row] = c.Source(row).Time
 	}
 	unchanged := array.NewListBuilder(memory.DefaultAllocator, arrow.BinaryTypes.String)
+	namesOf := a.unchangedIn(c)
 	for _, p := range c.Partials {
 		unchanged.AppendNulls(p.Row - unchanged.Len())
-		unchanged.Append(len(p.Columns) > 0)
-		for _, column := range p.Columns {
-			unchanged.ValueBuilder().(*array.StringBuilder).Append(c.Rows.ColumnName(column))
-		}
+		names := namesOf(p)
+		unchanged.Append(len(names) > 0)
+		unchanged.ValueBuilder().(*array.StringBuilder).AppendValues(names, nil)
 	}
 	unchanged.AppendNulls(n - unchanged.Len())
 	return []arrow.Array{ops.NewArray(), vec.FromValues(types.Timestamp, times),
 		vec.FromValues(arrow.PrimitiveTypes.Int32, slices.Repeat([]int32{c.Stream.Partition}, n)),
 		vec.FromValues(arrow.PrimitiveTypes.Int64, c.Offsets), unchanged.NewArray()}
+}
+
+// unchangedIn returns a function that names the columns which a change of c leaves
+// as they were. Absent ones are the table's, since the chunk may lack them altogether.
+func (a *attempt) unchangedIn(c *shape.Chunk) func(shape.Partial) []string {
+	if len(c.Partials) == 0 {
+		return nil
+	}
+	var known []string
+	var places []int // in c, or -1
+	for _, f := range a.tx.Snapshot().Schema.Fields()[:c.Width] {
+		if !a.shaper.Own(f.Name) {
+			known, places = append(known, f.Name), append(places, types.Find(c.Rows.Schema(), f.Name))
+		}
+	}
+	return func(p shape.Partial) (names []string) {
+		if !p.Absent {
+			for _, column := range p.Columns {
+				names = append(names, c.Rows.ColumnName(column))
+			}
+			return names
+		}
+		for i, name := range known {
+			if places[i] < 0 || slices.Contains(p.Columns, places[i]) {
+				names = append(names, name)
+			}
+		}
+		return names
+	}
 }
 
 func (a *attempt) appendLog(ctx context.Context) error {

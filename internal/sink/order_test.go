@@ -204,6 +204,13 @@ func TestModes(t *testing.T) {
 		records: events(read(1, `"v":1`).at(9), update(1, `"v":2`).at(8)),
 		rows:    []string{"v=1 _valid_from=" + second(9), "v=2 _valid_from=" + second(9)},
 	}, {
+		name: "append names absent fields", settings: "mode: append, format: rows, absent: unchanged", columns: "_offset _unchanged",
+		records: raw(`{"id":1}`, `{"id":1,"a":1,"b":null}`, `{"id":1}`, `{"id":1}`, `{"id":1}`, `{"id":1,"b":2}`, `{"id":1}`, `{"id":1,"a":null}`),
+		rows:    []string{"_offset=0 _unchanged=NULL", `_offset=1 _unchanged=["a"]`, `_offset=2 _unchanged=["a"]`, `_offset=3 _unchanged=["b"]`},
+	}, {
+		name: "a history skips a repeat that leaves out its order", settings: "mode: history, format: rows, absent: unchanged, order_by: [a]",
+		records: raw(`{"id":1}`, `{"id":1,"a":1,"b":2}`, `{"id":1}`, `{"id":1,"b":2}`), rows: []string{"a=1 b=2 id=1"},
+	}, {
 		name: "append", settings: "mode: append", records: slices.Concat(life, events(tombstone(3))), columns: "_offset _op id v _unchanged",
 		rows: []string{"_offset=0 _op=insert id=1 v=a _unchanged=NULL", "_offset=1 _op=update id=1 v=b _unchanged=NULL",
 			"_offset=2 _op=delete id=1 v=NULL _unchanged=NULL", "_offset=4 _op=insert id=2 v=c _unchanged=NULL",

@@ -129,6 +129,18 @@ func TestShaping(t *testing.T) {
 		name: "a computed column replaces its source", settings: "computed: {mail: lower(mail)}",
 		records: events(insert(1, `"mail":"A@B"`), update(1, `"mail":`+unavailable)), rows: []string{"id=1 mail=a@b"},
 	}, {
+		name: "a computed column widens with its input", settings: "computed: {total: price * 2}",
+		records: events(insert(1, `"price":10`), insert(2, `"price":0.25`)), columns: "id total",
+		rows: []string{"id=1 total=20", "id=2 total=0.5"}, types: map[string]string{"total": "double"},
+	}, {
+		name: "but never by rounding", settings: "computed: {total: price * 9007199254740993}",
+		records: events(insert(1, `"price":1`), insert(2, `"price":0.25`)), columns: "id total",
+		rows: []string{"id=1 total=9007199254740993"}, stops: []string{`"total"`, "round"},
+	}, {
+		name: "a hashed column takes any value as it was sent", settings: "hash: [phone]",
+		records: events(insert(1, `"phone":5550100`), insert(2, `"phone":"555-0100"`), insert(3, `"phone":"5550100"`)),
+		rows:    []string{"id=1 phone=" + digest("5550100"), "id=2 phone=" + digest("555-0100"), "id=3 phone=" + digest("5550100")},
+	}, {
 		name: "a computed partition", settings: `computed: {day: "cast(seen as date)"}, columns: {seen: timestamp_ntz}, partition_by: [day]`,
 		records: events(insert(1, `"seen":"2025-03-04T05:06:07"`), insert(2, `"seen":"2025-03-05T00:00:00"`), remove(2)), columns: "id day",
 		rows: []string{"id=1 day=2025-03-04"},

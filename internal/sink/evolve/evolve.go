@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/sink/shape"
 	"github.com/silt/silt/internal/types"
 )
@@ -87,7 +88,7 @@ func (s *Schema) Admit(f arrow.Field, large func() bool) error {
 	if a, b := sourceName(have), sourceName(f); !strings.EqualFold(a, b) && f.Metadata.FindKey(shape.SourceKey)+have.Metadata.FindKey(shape.SourceKey) > -2 {
 		return fmt.Errorf("columns %q and %q would both be %q in the table; rename or exclude one", a, b, have.Name)
 	}
-	wide, ok := shape.Wider(have.Type, f)
+	wide, ok := decode.Wider(have.Type, f)
 	switch {
 	case !ok:
 		return fmt.Errorf("column %q is %s in the table and %s in the record, and neither holds the other. "+

@@ -221,12 +221,16 @@ func (r *resolver) readRepeats(ctx context.Context) error {
 	var rows []version
 	seen := make([]bool, len(r.states))
 	for i, c := range r.Chunks {
-		chunk := r.addChunk(c.Rows.Columns())
+		chunk, partials := r.addChunk(c.Rows.Columns()), c.Partials
 		for row, op := range c.Ops {
+			inherits := false // part of its rank, and so may tie
+			if len(partials) > 0 && partials[0].Row == row {
+				inherits, partials = r.inheritsRank(&event{partial: &partials[0]}), partials[1:]
+			}
 			at := r.stateOf[r.firsts[i]+row]
 			s := &r.states[at]
 			v := version{ref: vec.Ref{Chunk: chunk, Row: int32(row)}, position: c.Source(row).Position}
-			if s.exists && !seen[at] && !op.Removes() && r.ties(&v, &s.row) {
+			if s.exists && !seen[at] && !op.Removes() && (inherits || r.ties(&v, &s.row)) {
 				states, rows, seen[at] = append(states, s), append(rows, s.row), true
 			}
 		}

@@ -56,6 +56,8 @@ type Chunk struct {
 	Key      []string
 	Partials []Partial // sorted by row
 	Moves    []Move    // sorted by row
+	// Width is how many columns the table has once it takes this chunk, and no later one.
+	Width int
 }
 
 // Source returns what the envelope said of a row, if it was kept.
@@ -80,7 +82,7 @@ func (c *Chunk) Without(drop func(row int) bool) *Chunk {
 	case len(c.Ops):
 		return c
 	}
-	out := &Chunk{Stream: c.Stream, Segment: c.Segment, Key: c.Key, Rows: vec.TakeBatch(c.Rows, kept),
+	out := &Chunk{Stream: c.Stream, Segment: c.Segment, Key: c.Key, Width: c.Width, Rows: vec.TakeBatch(c.Rows, kept),
 		Ops: vec.Pick(c.Ops, kept), Offsets: vec.Pick(c.Offsets, kept), Sources: c.Sources.Pick(kept)}
 	var found bool
 	for _, p := range c.Partials {
@@ -96,9 +98,9 @@ func (c *Chunk) Without(drop func(row int) bool) *Chunk {
 	return out
 }
 
-// HasRows reports whether any change brings a row, and does not just remove some.
-func (c *Chunk) HasRows() bool {
-	return slices.ContainsFunc(c.Ops, func(op change.Op) bool { return !op.Removes() && op != change.Truncate })
+// FirstRow returns the first change that brings a row, and does not just remove some, or -1.
+func (c *Chunk) FirstRow() int {
+	return slices.IndexFunc(c.Ops, func(op change.Op) bool { return !op.Removes() && op != change.Truncate })
 }
 
 // A Partial is a change in which some cells mean "as before".

@@ -271,11 +271,11 @@ func (s *Shaper) Types(table *arrow.Schema) (fields []arrow.Field) {
 		if err != nil {
 			continue // an input has no type yet
 		}
-		dt := program.Type()
-		if s.hashed[fold(f.name)] {
-			dt = arrow.BinaryTypes.String
+		field := f.field()
+		if field.Type = program.Type(); s.hashed[fold(f.name)] {
+			field.Type = arrow.BinaryTypes.String
 		}
-		fields = append(fields, arrow.Field{Name: f.name, Type: dt, Nullable: true})
+		fields = append(fields, field)
 	}
 	return fields
 }

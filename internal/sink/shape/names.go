@@ -83,6 +83,11 @@ func (s *Shaper) DecodeOptions(t config.Table, table func() *arrow.Schema) decod
 	for _, name := range []string{Database, Table} {
 		o.Tables = o.Tables || s.read[name] || slices.Contains(s.origins, name)
 	}
+	// The table does not show a hashed column's type, so each decoder would guess its own.
+	o.Text = func(source string) bool {
+		name := s.tableName(source)
+		return s.hashed[fold(name)] && s.formula(name) == nil
+	}
 	o.Known = func() *arrow.Schema { return s.sourceSchema(table()) }
 	return o
 }
@@ -159,7 +164,7 @@ func (s *Shaper) Carried(table *arrow.Schema, chunks []*change.Chunk) map[string
 				if !strings.EqualFold(s.tableName(f.Name), to) {
 					continue
 				}
-				if _, fits := Wider(stored, f); !fits && !s.hashed[fold(to)] {
+				if _, fits := decode.Wider(stored, f); !fits && !s.hashed[fold(to)] {
 					return true
 				}
 				brought = true
@@ -168,16 +173,6 @@ func (s *Shaper) Carried(table *arrow.Schema, chunks []*change.Chunk) map[string
 		return !brought
 	})
 	return renamed
-}
-
-// Wider is vec.Wider, but lets a long be a double where that was only a guess
-// from 1 before 1.5. Values that are not exact as doubles then fail the cast.
-func Wider(have arrow.DataType, f arrow.Field) (arrow.DataType, bool) {
-	a, b := have.ID(), f.Type.ID()
-	if f.Metadata.FindKey(decode.InferredKey) >= 0 && (a == arrow.INT64 && b == arrow.FLOAT64 || a == arrow.FLOAT64 && b == arrow.INT64) {
-		return arrow.PrimitiveTypes.Float64, true
-	}
-	return vec.Wider(have, f.Type)
 }
 
 // Rename returns rows of the table from before a declared rename under the names

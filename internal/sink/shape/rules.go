@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/config"
+	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/expr"
 	"github.com/silt/silt/internal/store"
 	"github.com/silt/silt/internal/types"
@@ -46,6 +47,12 @@ func (f *formula) String() string {
 		return "filter"
 	}
 	return fmt.Sprintf("computed column %q", f.name)
+}
+
+// field returns a computed column without its type, which is as much a guess as
+// those of its inputs.
+func (f *formula) field() arrow.Field {
+	return arrow.Field{Name: f.name, Nullable: true, Metadata: arrow.NewMetadata([]string{decode.InferredKey}, []string{"true"})}
 }
 
 var originColumns = []string{Topic, Database, Table}

@@ -250,7 +250,7 @@ func (f *frame) project(computed []arrow.Array) (places []int) {
 		add(field, f.columns[i])
 	}
 	for i, column := range computed {
-		add(arrow.Field{Name: f.computed[i].name}, column)
+		add(f.computed[i].field(), column)
 	}
 	f.out.Rows = array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(len(f.source.Ops)))
 	return places

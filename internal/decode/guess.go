@@ -1,0 +1,89 @@
+package decode
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/types"
+	"github.com/silt/silt/internal/vec"
+)
+
+// guesses are the inferred types of records that the table may not hold yet.
+// They never change, and nil is none.
+type guesses struct {
+	types map[string]arrow.DataType // by column, in lower case
+}
+
+func (g *guesses) of(column string) arrow.DataType {
+	if g == nil {
+		return nil
+	}
+	return g.types[strings.ToLower(column)]
+}
+
+// with adds the types that chunks bring or widen. If there are none, it returns g itself.
+func (g *guesses) with(chunks []*change.Chunk) *guesses {
+	next := g
+	for _, c := range chunks {
+		for i := range int(c.Rows.NumCols()) {
+			f := c.Rows.Schema().Field(i)
+			if f.Type.ID() == arrow.NULL || f.Metadata.FindKey(InferredKey) < 0 {
+				continue
+			}
+			if have := next.of(f.Name); have != nil {
+				var ok bool
+				if f.Type, ok = Wider(have, f); !ok || types.Equal(f.Type, have) {
+					continue
+				}
+			}
+			if next == g {
+				if next = (&guesses{map[string]arrow.DataType{}}); g != nil {
+					maps.Copy(next.types, g.types)
+				}
+			}
+			next.types[strings.ToLower(f.Name)] = f.Type
+		}
+	}
+	return next
+}
+
+// Wider is vec.Wider, but lets a long be a double where that was only a guess
+// from 1 before 1.5. Values that are not exact as doubles then fail the cast.
+func Wider(have arrow.DataType, f arrow.Field) (arrow.DataType, bool) {
+	a, b := have.ID(), f.Type.ID()
+	if f.Metadata.FindKey(InferredKey) >= 0 && (a == arrow.INT64 && b == arrow.FLOAT64 || a == arrow.FLOAT64 && b == arrow.INT64) {
+		return arrow.PrimitiveTypes.Float64, true
+	}
+	return vec.Wider(have, f.Type)
+}
+
+// assume has inference start from g, in place of what d has inferred by itself.
+func (d *Decoder) assume(g *guesses) {
+	if g != d.guesses {
+		d.guesses, d.open = g, nil
+		clear(d.layouts)
+	}
+}
+
+// knownType returns the type from which a column's inference starts, or nil.
+func (d *Decoder) knownType(name string) arrow.DataType {
+	if d.opts.Text != nil && d.opts.Text(name) {
+		return arrow.BinaryTypes.String
+	}
+	if guess := d.guesses.of(name); guess != nil {
+		return guess
+	}
+	if !d.knownAsked && d.opts.Known != nil {
+		d.known, d.knownAsked = d.opts.Known(), true
+	}
+	if d.known == nil {
+		return nil
+	}
+	if i := types.Find(d.known, name); i >= 0 {
+		return d.known.Field(i).Type
+	}
+	return nil
+}
