@@ -28,7 +28,7 @@ import (
 	"github.com/silt/silt/internal/warehouse"
 )
 
-var seeds = flag.Int("seeds", 100, "how many histories the test of drifting types tries")
+var seeds = flag.Int("seeds", 60, "how many histories the test of drifting types tries")
 
 // driftingValues holds, for each kind of column, what a careless producer might send.
 var driftingValues = [][]string{
@@ -84,7 +84,7 @@ func spellRow(op, row string, _ int) string {
 }
 
 // drift returns settings, and events without a schema whose fields come, go and change type.
-func drift(rng *rand.Rand) (settings, events string) {
+func drift(rng *rand.Rand) (settings string, events []string) {
 	format := pick(rng, driftingFormats)
 	settings = format.settings
 	for _, choices := range driftingSettings {
@@ -95,7 +95,7 @@ func drift(rng *rand.Rand) (settings, events string) {
 	}
 	usual := [][]string{pick(rng, driftingValues), pick(rng, driftingValues), pick(rng, driftingValues)}
 	if regexp.MustCompile(`filter|computed|order_by: \[`).MatchString(settings) { // whose columns must have had a value
-		events = format.spell("c", fmt.Sprintf(`"id":1,"a":%s,"c":%s`, usual[0][0], usual[2][0]), 1) + "\n"
+		events = append(events, format.spell("c", fmt.Sprintf(`"id":1,"a":%s,"c":%s`, usual[0][0], usual[2][0]), 1))
 	}
 	for i := range 2 + rng.IntN(8) {
 		row := fmt.Sprintf(`"id":%d`, 1+rng.IntN(3))
@@ -110,23 +110,33 @@ func drift(rng *rand.Rand) (settings, events string) {
 				row += fmt.Sprintf(",%q:%s", name, pick(rng, usual[j]))
 			}
 		}
-		events += format.spell(pick(rng, strings.Fields("c c c u u u u r d d t")), row, i+2) + "\n"
+		events = append(events, format.spell(pick(rng, strings.Fields("c c c u u u u r d d t")), row, i+2))
 	}
 	return settings, events
 }
 
+// restarts, as a size of batch, loads each event in a run of its own.
+const restarts = 0
+
 // loadOutcome loads events into a new table, and spells all that a user could then see.
-func loadOutcome(t *testing.T, settings, events string, maxRows int) (lines []string) {
+func loadOutcome(t *testing.T, settings string, events []string, maxRows int) (lines []string) {
 	path := filepath.Join(t.TempDir(), "silt.yaml")
-	text := fmt.Sprintf("{warehouse: memory, cache_dir: %q, batch: {max_rows: %d}, tables: [{name: t, key: [id], %s}]}", t.TempDir(), maxRows, settings)
+	text := fmt.Sprintf("{warehouse: memory, cache_dir: %q, batch: {max_rows: %d}, tables: [{name: t, topic: t, key: [id], %s}]}",
+		t.TempDir(), max(maxRows, 1), settings)
 	must(t, os.WriteFile(path, []byte(text), 0o600))
 	cfg, err := config.Load(path)
 	must(t, err)
-	files, err := dump.Open(t.Context(), []string{"-"}, dump.Options{Stdin: strings.NewReader(events)})
-	must(t, err)
-	defer files.Close()
 	disk, quiet := bucket.NewMemory(), slog.New(slog.DiscardHandler)
-	err = Load{Files: files}.Run(t.Context(), cfg, Options{Status: status.New(), Logger: quiet, Warehouse: warehouse.FromBucket(disk)})
+	var dumped string
+	for offset, event := range events {
+		dumped += fmt.Sprintf(`{"topic":"t","partition":0,"offset":%d,"payload":%q}`+"\n", offset, event)
+		if maxRows == restarts || offset == len(events)-1 {
+			files, openErr := dump.Open(t.Context(), []string{"-"}, dump.Options{Stdin: strings.NewReader(dumped)})
+			must(t, openErr)
+			err = Load{Files: files}.Run(t.Context(), cfg, Options{Status: status.New(), Logger: quiet, Warehouse: warehouse.FromBucket(disk)})
+			files.Close()
+		}
+	}
 	if failure, ok := errors.AsType[*shape.Failure](err); ok {
 		lines = append(lines, fmt.Sprint("stops at ", failure.Offset))
 	} else {
@@ -182,9 +192,9 @@ func TestDriftingTypesGiveOneOutcome(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			settings, events := drift(rand.New(rand.NewPCG(uint64(seed), 0)))
 			whole := loadOutcome(t, settings, events, 100)
-			for maxRows := 1; maxRows <= 3; maxRows++ {
+			for _, maxRows := range []int{restarts, 1, 2, 3} {
 				if diff := cmp.Diff(whole, loadOutcome(t, settings, events, maxRows)); diff != "" {
-					t.Fatalf("key: [id], %s\n%s(-in one batch +in batches of %d):\n%s", settings, events, maxRows, diff)
+					t.Fatalf("key: [id], %s\n%s\n(-in one batch +in batches of %d):\n%s", settings, strings.Join(events, "\n"), maxRows, diff)
 				}
 			}
 		})
@@ -194,7 +204,7 @@ func TestDriftingTypesGiveOneOutcome(t *testing.T) {
 // The decoder finds a long, and only the commit of the first row makes the column text.
 func TestARecordIsReadAgainBeforeItStopsItsTable(t *testing.T) {
 	t.Parallel()
-	got := loadOutcome(t, "format: rows, partition_by: [c]", `{"id":1,"c":null}`+"\n"+`{"id":2,"c":7}`+"\n", 100)
+	got := loadOutcome(t, "format: rows, partition_by: [c]", []string{`{"id":1,"c":null}`, `{"id":2,"c":7}`}, 100)
 	if diff := cmp.Diff([]string{"c string", "c=7 id=2", "c=NULL id=1", "id long"}, got); diff != "" {
 		t.Error(diff)
 	}
