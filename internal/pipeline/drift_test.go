@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -83,8 +84,23 @@ func spellRow(op, row string, _ int) string {
 	return fmt.Sprintf(`{%s,"__deleted":"%t"}`, row, op == "d")
 }
 
+// A sent is a record, in which "" is no key or no value.
+type sent struct{ key, value string }
+
+func (s sent) String() string { return s.key + " " + s.value + "\n" }
+
+func (s sent) dumped(offset int) string {
+	text := func(s string) string {
+		if s == "" {
+			return "null"
+		}
+		return strconv.Quote(s)
+	}
+	return fmt.Sprintf(`{"topic":"t","partition":0,"offset":%d,"key":%s,"payload":%s}`+"\n", offset, text(s.key), text(s.value))
+}
+
 // drift returns settings, and events without a schema whose fields come, go and change type.
-func drift(rng *rand.Rand) (settings string, events []string) {
+func drift(rng *rand.Rand) (settings string, events []sent) {
 	format := pick(rng, driftingFormats)
 	settings = format.settings
 	for _, choices := range driftingSettings {
@@ -95,10 +111,14 @@ func drift(rng *rand.Rand) (settings string, events []string) {
 	}
 	usual := [][]string{pick(rng, driftingValues), pick(rng, driftingValues), pick(rng, driftingValues)}
 	if regexp.MustCompile(`filter|computed|order_by: \[`).MatchString(settings) { // whose columns must have had a value
-		events = append(events, format.spell("c", fmt.Sprintf(`"id":1,"a":%s,"c":%s`, usual[0][0], usual[2][0]), 1))
+		events = append(events, sent{value: format.spell("c", fmt.Sprintf(`"id":1,"a":%s,"c":%s`, usual[0][0], usual[2][0]), 1)})
 	}
 	for i := range 2 + rng.IntN(8) {
-		row := fmt.Sprintf(`"id":%d`, 1+rng.IntN(3))
+		id := fmt.Sprint(1 + rng.IntN(3))
+		if rng.IntN(10) == 0 {
+			id = pick(rng, []string{`"2"`, `"k"`, "2.0", "2.5", "null", "18446744073709551615"})
+		}
+		row := `"id":` + id
 		for j, name := range []string{"a", "b", "c"} {
 			switch n := rng.IntN(20); {
 			case n < 1:
@@ -110,7 +130,15 @@ func drift(rng *rand.Rand) (settings string, events []string) {
 				row += fmt.Sprintf(",%q:%s", name, pick(rng, usual[j]))
 			}
 		}
-		events = append(events, format.spell(pick(rng, strings.Fields("c c c u u u u r d d t")), row, i+2))
+		op, key := pick(rng, strings.Fields("c c c u u u u r d d t")), `{"id":`+id+`}`
+		if rng.IntN(10) > 0 {
+			events = append(events, sent{key, format.spell(op, row, i+2)})
+		} else {
+			events = append(events, sent{key: key})
+		}
+		if op == "d" && rng.IntN(2) == 0 {
+			events = append(events, sent{key: key})
+		}
 	}
 	return settings, events
 }
@@ -119,7 +147,7 @@ func drift(rng *rand.Rand) (settings string, events []string) {
 const restarts = 0
 
 // loadOutcome loads events into a new table, and spells all that a user could then see.
-func loadOutcome(t *testing.T, settings string, events []string, maxRows int) (lines []string) {
+func loadOutcome(t *testing.T, settings string, events []sent, maxRows int) (lines []string) {
 	path := filepath.Join(t.TempDir(), "silt.yaml")
 	text := fmt.Sprintf("{warehouse: memory, cache_dir: %q, batch: {max_rows: %d}, tables: [{name: t, topic: t, key: [id], %s}]}",
 		t.TempDir(), max(maxRows, 1), settings)
@@ -129,7 +157,7 @@ func loadOutcome(t *testing.T, settings string, events []string, maxRows int) (l
 	disk, quiet := bucket.NewMemory(), slog.New(slog.DiscardHandler)
 	var dumped string
 	for offset, event := range events {
-		dumped += fmt.Sprintf(`{"topic":"t","partition":0,"offset":%d,"payload":%q}`+"\n", offset, event)
+		dumped += event.dumped(offset)
 		if maxRows == restarts || offset == len(events)-1 {
 			files, openErr := dump.Open(t.Context(), []string{"-"}, dump.Options{Stdin: strings.NewReader(dumped)})
 			must(t, openErr)
@@ -194,7 +222,7 @@ func TestDriftingTypesGiveOneOutcome(t *testing.T) {
 			whole := loadOutcome(t, settings, events, 100)
 			for _, maxRows := range []int{restarts, 1, 2, 3} {
 				if diff := cmp.Diff(whole, loadOutcome(t, settings, events, maxRows)); diff != "" {
-					t.Fatalf("key: [id], %s\n%s\n(-in one batch +in batches of %d):\n%s", settings, strings.Join(events, "\n"), maxRows, diff)
+					t.Fatalf("key: [id], %s\n%s\n(-in one batch +in batches of %d):\n%s", settings, events, maxRows, diff)
 				}
 			}
 		})
@@ -204,7 +232,7 @@ func TestDriftingTypesGiveOneOutcome(t *testing.T) {
 // The decoder finds a long, and only the commit of the first row makes the column text.
 func TestARecordIsReadAgainBeforeItStopsItsTable(t *testing.T) {
 	t.Parallel()
-	got := loadOutcome(t, "format: rows, partition_by: [c]", []string{`{"id":1,"c":null}`, `{"id":2,"c":7}`}, 100)
+	got := loadOutcome(t, "format: rows, partition_by: [c]", []sent{{value: `{"id":1,"c":null}`}, {value: `{"id":2,"c":7}`}}, 100)
 	if diff := cmp.Diff([]string{"c string", "c=7 id=2", "c=NULL id=1", "id long"}, got); diff != "" {
 		t.Error(diff)
 	}

@@ -76,6 +76,7 @@ func (a *attempt) logColumns(c *shape.Chunk) []arrow.Array {
 	for _, p := range c.Partials {
 		unchanged.AppendNulls(p.Row - unchanged.Len())
 		names := namesOf(p)
+		slices.Sort(names) // a chunk's order of columns is that in which its decoder met them
 		unchanged.Append(len(names) > 0)
 		unchanged.ValueBuilder().(*array.StringBuilder).AppendValues(names, nil)
 	}
