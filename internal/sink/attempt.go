@@ -14,6 +14,7 @@ import (
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/merge"
+	"github.com/silt/silt/internal/sink/evolve"
 	"github.com/silt/silt/internal/sink/marker"
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/sink/resolve"
@@ -149,17 +150,24 @@ func (a *attempt) loadMarkers(ctx context.Context) error {
 	return nil
 }
 
-// prepare gives the table the schema that the batch needs, and the batch that
-// schema. It returns false if there is too little to create the table from.
-func (a *attempt) prepare(ctx context.Context) (bool, error) {
+// shapeChunks puts the batch in the table's terms. Expressions see the types that
+// the table would have if each chunk were a batch of its own.
+func (a *attempt) shapeChunks() error {
+	grown := evolve.From(a.tx.Snapshot().Schema)
 	for i, segment := range a.batch.Segments {
 		for _, decoded := range segment.Chunks {
 			if len(decoded.Ops) == 0 {
 				continue
 			}
-			c, err := a.shaper.Shape(shape.Target{Schema: a.tx.Snapshot().Schema, Key: a.key}, segment.Stream, decoded)
+			schema, _ := grown.Arrow()
+			c, err := a.shaper.Shape(shape.Target{Schema: schema, Key: a.key}, segment.Stream, decoded)
 			if err != nil {
-				return false, err
+				return err
+			}
+			if a.shaper.Evaluates() {
+				for _, f := range c.Rows.Schema().Fields() {
+					_ = grown.Admit(f, func() bool { return false }) // define reports what is refused
+				}
 			}
 			if c.Segment = i; a.config.Mode != config.ModeAppend {
 				a.key = c.Key
@@ -171,6 +179,15 @@ func (a *attempt) prepare(ctx context.Context) (bool, error) {
 				a.chunks = append(a.chunks, c)
 			}
 		}
+	}
+	return nil
+}
+
+// prepare gives the table the schema that the batch needs, and the batch that
+// schema. It returns false if there is too little to create the table from.
+func (a *attempt) prepare(ctx context.Context) (bool, error) {
+	if err := a.shapeChunks(); err != nil {
+		return false, err
 	}
 	if ready, err := a.define(ctx); !ready || err != nil {
 		return false, err

@@ -182,3 +182,15 @@ func TestARecordThatAppliesOnASecondReadingIsNoReject(t *testing.T) {
 	same(t, "rejects", w.rejected(), []string{"0@0"})
 	w.want("id=2 v=5000000000")
 }
+
+func TestAReplayLeavesAKeyChangeWaiting(t *testing.T) {
+	w := newWorld(t, "columns: {n: integer}")
+	const big = `"v":"z","n":5000000000`
+	w.load(events(insert(1, `"v":"a"`).on(1).at(1), insert(2, `"v":`+unavailable).movedFrom(1).at(3), insert(7, big).at(4), update(2, big).at(5))...)
+	w.reconfigure("columns: {n: long}")
+	same(t, "verdicts", w.replay(false, all), []string{"1 applied", "2 overtaken"})
+	w.load(events(update(1, `"v":"b"`).on(1).at(2), remove(1).movedTo(2).on(1).at(3))...)
+	same(t, "rows", w.rows("id", "v"), []string{"id=2 v=b", "id=7 v=z"})
+	same(t, "verdicts", w.replay(false, all), []string{"2 applied"})
+	same(t, "rows", w.rows("id", "v"), []string{"id=2 v=z", "id=7 v=z"})
+}

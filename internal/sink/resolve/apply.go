@@ -65,7 +65,7 @@ func (r *resolver) apply(e *event, mayWait bool) bool {
 
 func (r *resolver) skip(e *event) {
 	r.Skipped++
-	if r.Proofs != nil {
+	if r.isReplay(e) {
 		r.Refused = append(r.Refused, Place{e.chunk.Stream, e.offset()})
 	}
 }
@@ -186,7 +186,7 @@ func (r *resolver) delete(e *event, s *state, image *version) {
 		return
 	}
 	r.skip(e)
-	if e.op() == change.Delete && r.Proofs == nil {
+	if e.op() == change.Delete && !r.isReplay(e) {
 		r.Markers.Put(marker.Echo, r.keyOf(s), nil, r.Retention)
 	}
 }

@@ -87,7 +87,7 @@ func (r *resolver) movedRow(e *event, s *state, image *version, mayWait bool) (_
 		old := r.stateWith(e.move.Other)
 		// In a lone partition the delete would have come by now, so something dropped it.
 		dropped := e.chunk.Stream.Origin == change.File || old.live() && !r.Partitions
-		if mayWait && !dropped && r.Proofs == nil {
+		if mayWait && !dropped && !r.isReplay(e) {
 			return nil, false
 		}
 		if old.live() {
@@ -99,8 +99,9 @@ func (r *resolver) movedRow(e *event, s *state, image *version, mayWait bool) (_
 }
 
 // replayed reports whether the new key already has the row that an insert would make.
+// In a table without positions, any row counts as that.
 func (r *resolver) replayed(s *state, insert *version) bool {
-	return s.live() && !decode.FromSnapshot(s.row.position) && decode.Supersedes(s.row.position, insert.position)
+	return s.live() && (r.own.position < 0 || !decode.FromSnapshot(s.row.position) && decode.Supersedes(s.row.position, insert.position))
 }
 
 // enqueue makes a change wait: for a delete if it is its key's first to, else for that first.

@@ -128,6 +128,12 @@ func (e *event) op() change.Op         { return e.chunk.Ops[e.ref.Row] }
 func (e *event) source() change.Source { return e.chunk.Source(int(e.ref.Row)) }
 func (e *event) offset() int64         { return e.chunk.Offsets[e.ref.Row] }
 
+// waited reports whether the change is from an earlier batch.
+func (e *event) waited() bool { return e.chunk.Segment < 0 }
+
+// isReplay reports whether the change is a reject that is being replayed.
+func (r *resolver) isReplay(e *event) bool { return r.Proofs != nil && !e.waited() }
+
 // own holds the places of silt's columns, or -1.
 type own struct{ position, generation, deleted, deletedAt, from, to, current int }
 
@@ -246,7 +252,10 @@ func (r *resolver) runChunk(e event, stateOf []int32) error {
 			if err := r.truncate(&e); err != nil {
 				return err
 			}
-		case r.states[e.state].waiting || !r.apply(&e, true):
+		case r.states[e.state].waiting && r.isReplay(&e):
+			r.skip(&e) // its proof would not last the wait
+		// Only a delete, a truncate or time ends a wait, and not the start of a batch.
+		case r.states[e.state].waiting || e.waited() || !r.apply(&e, true):
 			r.enqueue(e)
 		}
 		r.wake()
