@@ -119,6 +119,10 @@ func TestReplay(t *testing.T) {
 		records:  events(update(1, big).at(5), update(1, `"v":1`).at(4), update(2, big).at(6), update(2, `"v":2`).at(6)),
 		verdicts: []string{"0 applied", "2 overtaken"}, rows: []string{"id=1 v=5000000000", "id=2 v=2"},
 	}, {
+		name: "nor over a delete that has no rank", settings: "order_by: [n],",
+		records:  events(insert(1, big+`,"n":2`), remove(1), insert(2, `"v":2,"n":1`), update(2, big+`,"n":2`), remove(2), insert(3, `"v":3,"n":1`)),
+		verdicts: []string{"0 overtaken", "3 overtaken"}, rows: []string{"id=3 n=1 v=3"},
+	}, {
 		name: "with no key to watch, only where no row is or was", settings: "key: [id],",
 		records:  keyless(insert(1, big), insert(2, `"v":2`), remove(1), insert(3, big), insert(4, big), update(4, `"v":4`)),
 		verdicts: []string{"0 overtaken", "3 applied", "4 overtaken"}, rows: []string{"id=2 v=2", "id=3 v=5000000000", "id=4 v=4"},
@@ -193,4 +197,16 @@ func TestAReplayLeavesAKeyChangeWaiting(t *testing.T) {
 	same(t, "rows", w.rows("id", "v"), []string{"id=2 v=b", "id=7 v=z"})
 	same(t, "verdicts", w.replay(false, all), []string{"2 applied"})
 	same(t, "rows", w.rows("id", "v"), []string{"id=2 v=z", "id=7 v=z"})
+}
+
+func TestARecordThatIsPartlyReplayedStaysAReject(t *testing.T) {
+	w := newWorld(t, "format: canal, columns: {v: integer}")
+	inserts := func(rows string) string {
+		return `{"database":"shop","table":"items","type":"INSERT","isDdl":false,"pkNames":["id"],"mysqlType":{"id":"int","v":"bigint"},"data":[` + rows + `]}`
+	}
+	w.load(raw("", inserts(`{"id":"1","v":"5000000000"},{"id":"2","v":"2"}`), "", inserts(`{"id":"2","v":"3"}`))...)
+	w.reconfigure("format: canal, columns: {v: long}")
+	same(t, "verdicts", w.replay(false, all), []string{"0 overtaken"})
+	w.want("id=1 v=5000000000", "id=2 v=3")
+	same(t, "rejects", w.rejected(), []string{"0@0"})
 }

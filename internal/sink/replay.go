@@ -191,7 +191,7 @@ func (a *attempt) prove(due []*replay, at offsets.Positions) (watched [][]byte, 
 			*proof, watched[c.Segment] = resolve.Untouched, key
 		case len(at) == 1 && position.Next == r.Record.Offset+1:
 			*proof = resolve.Untouched
-		case ordered && a.now.Sub(r.At) < a.keep(a.config.MarkerRetention):
+		case ordered && watchedSince(blind, r.Stream, r.Record.Offset):
 			*proof = resolve.Newer
 		case ordered:
 			*proof = resolve.NewerThanRow
@@ -218,11 +218,13 @@ func (a *attempt) judge(due []*replay, watched [][]byte) (applied int) {
 				refused++
 			}
 		}
-		if refused > 0 && refused >= batcher.NewBatch(r.segment).Rows {
+		if refused == 0 || refused < batcher.NewBatch(r.segment).Rows {
+			applied++
+		}
+		if refused > 0 { // it stays among the rejects, for the sake of those rows
 			r.Verdict = Overtaken
 			continue
 		}
-		applied++
 		a.edit.Put(marker.Replayed, placeBytes(r.Stream, r.Record.Offset), nil, a.watchTime())
 		if watched[i] != nil { // the key's earlier rejects are overtaken now
 			a.edit.Put(marker.Rejected, watched[i], placeBytes(r.Stream, r.Record.Offset+1), a.watchTime())

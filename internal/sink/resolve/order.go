@@ -108,12 +108,12 @@ func (r *resolver) proven(e *event, s *state, rank []byte) bool {
 	switch {
 	case e.proof == Absent:
 		return !s.had
-	case e.proof == None || rank == nil:
+	case e.proof == None || rank == nil || e.proof == NewerThanRow && !s.live():
 		return false
 	}
 	switch guard := r.guard(s); {
 	case guard == nil:
-		return e.proof == Newer && !s.exists
+		return !s.exists
 	case r.BySource:
 		return rank[0] == guard[0] && bytes.Compare(rank, guard) > 0
 	default:

@@ -52,8 +52,8 @@ type Proof int
 // The proofs. A change that fails its own is refused.
 const (
 	Untouched    Proof = iota // nothing has changed the key since
-	Newer                     // it is later in the table's order than the key's row or grave, if any
-	NewerThanRow              // likewise, but graves have expired, so the key must have a row
+	Newer                     // nothing was deleted since, and it ranks above the key's row or grave, if any
+	NewerThanRow              // it ranks above the key's row; a grave may have expired, or rank below its delete
 	Absent                    // nothing was deleted since, so the key must have no row
 	None
 )
