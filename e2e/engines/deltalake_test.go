@@ -3,6 +3,7 @@
 package engines
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -171,5 +172,17 @@ func TestReadersAgreeOnAwkwardPartitions(t *testing.T) {
 	at := time.Date(2024, 2, 29, 1, 2, 3, 4000, time.UTC)
 	want.Add(1, "a/b=c 100% é+", harness.Date(at), at, -1)
 	want.Add(2, nil, nil, nil, nil)
+	harness.WantTables(t, map[string]harness.Rows{l.location: want})
+}
+
+func TestReadersFollowAPartitionColumnThatWidens(t *testing.T) {
+	t.Parallel()
+	l := newLake(t, "", "topic: t, partition_by: [value]")
+	l.load([]row{{"id": 1, "value": 7}})
+	// The run ends at a bad record, and so without its upkeep.
+	wantFailure(t, l.tryLoad([]row{{"id": 2, "value": json.Number("0.1234567890123456789e1")}, {"id": 3, "value": true}}), "boolean")
+	want := harness.Rows{Columns: []string{"id", "value"}}
+	want.Add(1, harness.Decimal("7"))
+	want.Add(2, harness.Decimal("1.234567890123456789"))
 	harness.WantTables(t, map[string]harness.Rows{l.location: want})
 }

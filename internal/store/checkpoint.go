@@ -33,6 +33,11 @@ func (t *Table) CheckpointDue() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.Snapshot()
+	// DuckDB parses the partition values of removed files too, and fails on those of
+	// a narrower type. A checkpoint hides them.
+	if len(s.PartitionBy) > 0 && slices.ContainsFunc(t.recent, func(r *record) bool { return r.redefines && r.Version > t.checkpoint }) {
+		return true
+	}
 	commits := int(s.Version - max(t.checkpoint, 0))
 	if fixed := s.Policy().CheckpointInterval; fixed > 0 {
 		return commits >= fixed

@@ -29,6 +29,7 @@ type record struct {
 	Entry
 	size       int
 	rearranges bool // it has file actions, and none claims to change data
+	redefines  bool // it changes the metadata of a table that was there
 	tombstones []action.Remove
 }
 
@@ -36,7 +37,7 @@ type record struct {
 const maxRecent = 256
 
 func newRecord(c *change) *record {
-	r := &record{Entry: Entry{Version: c.version}, size: c.size}
+	r := &record{Entry: Entry{Version: c.version}, size: c.size, redefines: c.Metadata != nil && c.version > 0}
 	if info := c.Info; info != nil {
 		r.Operation, r.Parameters, r.Metrics, r.Engine, r.Info = info.Operation, info.Parameters, info.Metrics, info.Engine, info.Silt
 		if millis := max(info.InCommitTimestamp, info.Timestamp); millis > 0 {

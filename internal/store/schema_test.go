@@ -160,3 +160,27 @@ func TestStatisticsAreSafe(t *testing.T) {
 		}
 	}
 }
+
+func TestAPartitionedTableWantsACheckpointOnceItIsRedefined(t *testing.T) {
+	for _, partitionBy := range [][]string{nil, {"p"}} {
+		b := bucket.NewMemory()
+		table := create(t, b, "p:int,id:long", partitionBy)
+		if insert(t, table, `{"p":1,"id":1}`); table.CheckpointDue() {
+			t.Fatal("a checkpoint is due for a new table")
+		}
+		m := table.Snapshot().Metadata
+		m.Properties = map[string]string{"owner": "shop"}
+		base, err := table.Prepare(table.Snapshot(), m)
+		check(t, err)
+		_, _, err = table.Commit(t.Context(), store.Commit{Base: base})
+		check(t, err)
+		reopened, err := store.Open(t.Context(), b)
+		check(t, err)
+		if due := reopened.CheckpointDue(); due != (partitionBy != nil) {
+			t.Errorf("partitioned by %q: due is %t", partitionBy, due)
+		}
+		if check(t, reopened.Checkpoint(t.Context())); reopened.CheckpointDue() {
+			t.Error("a second checkpoint is due")
+		}
+	}
+}

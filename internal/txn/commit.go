@@ -65,6 +65,9 @@ func (tx *Tx) commit(ctx context.Context, lost *Tx) (s *store.Snapshot, won bool
 		return s, false, err
 	}
 	tx.updateIndexes(retired, s)
+	if widens && len(s.PartitionBy) > 0 { // some readers fail until then: see CheckpointDue
+		_ = tx.table.store.Checkpoint(ctx) // it stays due, and upkeep reports a failure
+	}
 	return s, true, nil
 }
 

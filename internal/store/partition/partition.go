@@ -71,6 +71,7 @@ func (c Column) Value(values action.PartitionValues) (arrow.Array, error) {
 
 // Folder returns the partition's folder, with its final slash. It is the same
 // however a writer spelled the values, and so serves as the partition's key.
+// Polars reads the values from it, and not from the log.
 func (s Scheme) Folder(values action.PartitionValues) string {
 	var path strings.Builder
 	for _, c := range s {
