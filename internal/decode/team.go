@@ -45,8 +45,11 @@ func (t *Team) Next() Task {
 
 // Decode is as a Decoder's, and returns only after the earlier tasks have.
 func (t Task) Decode(ctx context.Context, records []change.Record) (chunks []*change.Chunk, rejects []change.Reject, err error) {
-	d, err := t.team.take()
-	if err != nil {
+	var d *Decoder
+	if len(records) > 0 {
+		d, err = t.team.take()
+	}
+	if d == nil {
 		t.after <- <-t.before
 		return nil, nil, err
 	}

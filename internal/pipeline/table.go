@@ -71,6 +71,7 @@ func (t *table) run(l life) error {
 		case t.doubts(err):
 			t.log.Debug("reading a record again before it stops the table", "error", err)
 		default:
+			clear(t.doubted)
 			t.status.SetState(status.Stopped, err)
 			t.log.Error("table stopped", "error", err)
 			t.note(l.io, err)
@@ -93,7 +94,7 @@ func (t *table) doubts(err error) bool {
 	}
 	last, failed := t.doubted[failure.Stream]
 	t.doubted[failure.Stream] = failure.Offset
-	return !failed || last != failure.Offset
+	return !failed || failure.Offset > last // so that only progress earns another try
 }
 
 func (t *table) pause(ctx context.Context) {
