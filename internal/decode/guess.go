@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"iter"
 	"maps"
 	"strings"
 
@@ -24,28 +25,45 @@ func (g *guesses) of(column string) arrow.DataType {
 	return g.types[strings.ToLower(column)]
 }
 
+// inferred yields the columns of chunks to which inference gave a type.
+func inferred(chunks []*change.Chunk) iter.Seq[arrow.Field] {
+	return func(yield func(arrow.Field) bool) {
+		for _, c := range chunks {
+			for i := range int(c.Rows.NumCols()) {
+				if f := c.Rows.Schema().Field(i); f.Type.ID() != arrow.NULL && f.Metadata.FindKey(InferredKey) >= 0 && !yield(f) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// agrees reports whether chunks came to g's types, in the columns that g has.
+func (g *guesses) agrees(chunks []*change.Chunk) bool {
+	for f := range inferred(chunks) {
+		if have := g.of(f.Name); have != nil && !types.Equal(have, f.Type) {
+			return false
+		}
+	}
+	return true
+}
+
 // with adds the types that chunks bring or widen. If there are none, it returns g itself.
 func (g *guesses) with(chunks []*change.Chunk) *guesses {
 	next := g
-	for _, c := range chunks {
-		for i := range int(c.Rows.NumCols()) {
-			f := c.Rows.Schema().Field(i)
-			if f.Type.ID() == arrow.NULL || f.Metadata.FindKey(InferredKey) < 0 {
+	for f := range inferred(chunks) {
+		if have := next.of(f.Name); have != nil {
+			var ok bool
+			if f.Type, ok = Wider(have, f); !ok || types.Equal(f.Type, have) {
 				continue
 			}
-			if have := next.of(f.Name); have != nil {
-				var ok bool
-				if f.Type, ok = Wider(have, f); !ok || types.Equal(f.Type, have) {
-					continue
-				}
-			}
-			if next == g {
-				if next = (&guesses{map[string]arrow.DataType{}}); g != nil {
-					maps.Copy(next.types, g.types)
-				}
-			}
-			next.types[strings.ToLower(f.Name)] = f.Type
 		}
+		if next == g {
+			if next = (&guesses{map[string]arrow.DataType{}}); g != nil {
+				maps.Copy(next.types, g.types)
+			}
+		}
+		next.types[strings.ToLower(f.Name)] = f.Type
 	}
 	return next
 }

@@ -12,7 +12,7 @@ import (
 //
 // Only inferred types carry over from one record to the next, and they seldom
 // change. So a task starts at once from the latest guesses, and is done again if
-// the tasks before it turn out to have changed them.
+// the tasks before it turn out to have come to others than it did.
 type Team struct {
 	options Options
 	last    chan *guesses // yields them as the last task leaves them
@@ -55,7 +55,7 @@ func (t Task) Decode(ctx context.Context, records []change.Record) (chunks []*ch
 	}
 	chunks, rejects, err = d.decodeAll(ctx, records)
 	known := <-t.before
-	if err == nil && known != d.guesses {
+	if err == nil && known != d.guesses && (len(rejects) > 0 || !known.agrees(chunks)) {
 		d.assume(known)
 		chunks, rejects, err = d.decodeAll(ctx, records)
 	}
