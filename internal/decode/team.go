@@ -3,8 +3,10 @@ package decode
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/silt/silt/internal/change"
+	"github.com/silt/silt/internal/decode/column"
 )
 
 // A Team decodes one table's records on several goroutines, with the result of
@@ -16,10 +18,10 @@ import (
 type Team struct {
 	options Options
 	last    chan *guesses // yields them as the last task leaves them
+	latest  atomic.Pointer[guesses]
 
-	mu     sync.Mutex
-	latest *guesses
-	idle   []*Decoder
+	mu   sync.Mutex
+	idle []*Decoder
 }
 
 // NewTeam returns a Team whose decoders have these options.
@@ -44,45 +46,59 @@ func (t *Team) Next() Task {
 }
 
 // Decode is as a Decoder's, and returns only after the earlier tasks have.
-func (t Task) Decode(ctx context.Context, records []change.Record) (chunks []*change.Chunk, rejects []change.Reject, err error) {
-	var d *Decoder
-	if len(records) > 0 {
-		d, err = t.team.take()
-	}
-	if d == nil {
-		t.after <- <-t.before
-		return nil, nil, err
-	}
-	chunks, rejects, err = d.decodeAll(ctx, records)
+func (t Task) Decode(ctx context.Context, records []change.Record) ([]*change.Chunk, []change.Reject, error) {
+	assumed := t.team.latest.Load()
+	r := t.team.try(ctx, records, assumed)
 	known := <-t.before
-	if err == nil && known != d.guesses && (len(rejects) > 0 || !known.agrees(chunks)) {
-		d.assume(known)
-		chunks, rejects, err = d.decodeAll(ctx, records)
+	if r.err == nil && known != assumed && (len(r.rejects) > 0 || !known.agrees(r.chunks)) {
+		r = t.team.try(ctx, records, known)
 	}
-	if err == nil {
-		d.opts.Counters.add(d.rules.Tally)
+	if counters := t.team.options.Counters; r.err == nil && counters != nil {
+		counters.add(r.tally)
 	}
-	known = known.with(chunks)
-	t.team.release(d, known)
+	known = known.with(r.chunks)
+	t.team.latest.Store(known)
 	t.after <- known
-	return chunks, rejects, err
+	return r.chunks, r.rejects, r.err
+}
+
+// A trial is what some guesses made of some records.
+type trial struct {
+	chunks  []*change.Chunk
+	rejects []change.Reject
+	tally   column.Tally
+	err     error
+}
+
+// try holds a decoder no longer than it works, since each keeps buffers.
+func (t *Team) try(ctx context.Context, records []change.Record, g *guesses) (r trial) {
+	if len(records) == 0 {
+		return r
+	}
+	d, err := t.take()
+	if err != nil {
+		return trial{err: err}
+	}
+	d.assume(g)
+	r.chunks, r.rejects, r.err = d.decodeAll(ctx, records)
+	r.tally = d.rules.Tally
+	if r.err == nil { // or else nothing shows what it has inferred
+		d.guesses = g.with(r.chunks) // if that is new, its next task starts afresh
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.idle = append(t.idle, d)
+	}
+	return r
 }
 
 // take prefers the decoder last used, so that a quiet table has only one.
-func (t *Team) take() (d *Decoder, err error) {
+func (t *Team) take() (*Decoder, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if n := len(t.idle); n > 0 {
-		d, t.idle = t.idle[n-1], t.idle[:n-1]
-	} else if d, err = New(t.options); err != nil {
-		return nil, err
+	if len(t.idle) == 0 {
+		return New(t.options)
 	}
-	d.assume(t.latest)
+	d := t.idle[len(t.idle)-1]
+	t.idle = t.idle[:len(t.idle)-1]
 	return d, nil
-}
-
-func (t *Team) release(d *Decoder, latest *guesses) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.idle, t.latest = append(t.idle, d), latest
 }
