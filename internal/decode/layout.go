@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/silt/silt/config"
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode/avro"
@@ -122,8 +120,6 @@ func (d *Decoder) skips(id layoutID, name string) bool {
 	return !slices.ContainsFunc(id.shape.names, func(key string) bool { return strings.EqualFold(key, name) })
 }
 
-var inferredMark = arrow.NewMetadata([]string{InferredKey}, []string{"true"})
-
 // spec decides where a field goes. An inferred column starts with no type.
 func (d *Decoder) spec(id layoutID, field string, source *schema.Type) column.Spec {
 	name := d.columnName(field)
@@ -134,7 +130,7 @@ func (d *Decoder) spec(id layoutID, field string, source *schema.Type) column.Sp
 	if s.Type = byName(d.opts.Columns, name); s.Type == nil {
 		s.Type = source.Stored()
 		if s.Inferred = source.Kind == schema.Any; s.Inferred {
-			s.Metadata = inferredMark
+			s.Metadata = InferredMark
 		}
 	}
 	return s

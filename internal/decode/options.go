@@ -27,6 +27,9 @@ const DefaultPlaceholder = "__debezium_unavailable_value"
 // from values. A later chunk may then bring a long column as a double.
 const InferredKey = "silt.inferred"
 
+// InferredMark is the metadata that holds only InferredKey.
+var InferredMark = arrow.NewMetadata([]string{InferredKey}, []string{"true"})
+
 // Options says how to read one table's records. Column names are the source's,
 // and match in any letter case.
 type Options struct {

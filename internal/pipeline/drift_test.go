@@ -21,8 +21,8 @@ import (
 	"github.com/silt/silt/internal/sink/shape"
 	"github.com/silt/silt/internal/status"
 	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/txn/txntest"
 	"github.com/silt/silt/internal/types"
-	"github.com/silt/silt/internal/vec"
 	"github.com/silt/silt/internal/warehouse"
 )
 
@@ -80,19 +80,9 @@ func contents(t *testing.T, folder bucket.Bucket) (lines []string) {
 	}
 	slices.Sort(columns)
 	must(t, table.View(t.Context(), txn.Latest, func(tx *txn.Tx) error {
-		for file := range tx.Files() {
-			for part, err := range tx.Scan(t.Context(), file, columns) {
-				must(t, err)
-				for row := range part.Addrs {
-					var cells []string
-					for i, column := range part.Batch.Columns() {
-						cells = append(cells, columns[i]+"="+vec.Format(column, row))
-					}
-					lines = append(lines, strings.Join(cells, " "))
-				}
-			}
-		}
-		return nil
+		rows, err := txntest.Rows(t.Context(), tx, columns)
+		lines = append(lines, rows...)
+		return err
 	}))
 	return lines
 }

@@ -22,8 +22,8 @@ import (
 	"github.com/silt/silt/internal/sink/offsets"
 	"github.com/silt/silt/internal/sink/rejects"
 	"github.com/silt/silt/internal/txn"
+	"github.com/silt/silt/internal/txn/txntest"
 	"github.com/silt/silt/internal/types"
-	"github.com/silt/silt/internal/vec"
 )
 
 const (
@@ -179,7 +179,7 @@ func (w *world) try(records ...change.Record) error {
 // the source's in order of name.
 func (w *world) rows(columns ...string) (rows []string) {
 	w.t.Helper()
-	must(w.t, w.sink.Table().View(w.ctx, txn.Latest, func(tx *txn.Tx) error {
+	must(w.t, w.sink.Table().View(w.ctx, txn.Latest, func(tx *txn.Tx) (err error) {
 		if len(columns) == 0 && tx.Snapshot().Schema != nil {
 			for _, f := range tx.Snapshot().Schema.Fields() {
 				if !strings.HasPrefix(f.Name, "_") {
@@ -188,19 +188,8 @@ func (w *world) rows(columns ...string) (rows []string) {
 			}
 			slices.Sort(columns)
 		}
-		for file := range tx.Files() {
-			for part, err := range tx.Scan(w.ctx, file, columns) {
-				must(w.t, err)
-				for row := range part.Addrs {
-					var cells []string
-					for i, column := range part.Batch.Columns() {
-						cells = append(cells, columns[i]+"="+vec.Format(column, row))
-					}
-					rows = append(rows, strings.Join(cells, " "))
-				}
-			}
-		}
-		return nil
+		rows, err = txntest.Rows(w.ctx, tx, columns)
+		return err
 	}))
 	slices.Sort(rows)
 	return rows

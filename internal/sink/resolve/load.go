@@ -225,7 +225,7 @@ func (r *resolver) readRepeats(ctx context.Context) error {
 		for row, op := range c.Ops {
 			inherits := false // part of its rank, and so may tie
 			if len(partials) > 0 && partials[0].Row == row {
-				inherits, partials = r.inheritsRank(&event{partial: &partials[0]}), partials[1:]
+				inherits, partials = r.inheritsRank(&partials[0]), partials[1:]
 			}
 			at := r.stateOf[r.firsts[i]+row]
 			s := &r.states[at]

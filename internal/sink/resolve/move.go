@@ -83,7 +83,7 @@ func (r *resolver) movedRow(e *event, s *state, image *version, mayWait bool) (_
 		return deleted.row, true
 	}
 	var row *version
-	if e.partial != nil && !r.replayed(s, image) && (r.inheritsRank(e) || r.inTime(e, s, r.rankOf(e, image))) {
+	if e.partial != nil && !r.replayed(s, image) && (r.inheritsRank(e.partial) || r.inTime(e, s, r.rankOf(e, image))) {
 		old := r.stateWith(e.move.Other)
 		// In a lone partition the delete would have come by now, so something dropped it.
 		dropped := e.chunk.Stream.Origin == change.File || old.live() && !r.Partitions

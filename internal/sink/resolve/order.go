@@ -9,6 +9,7 @@ import (
 	"github.com/silt/silt/internal/change"
 	"github.com/silt/silt/internal/decode"
 	"github.com/silt/silt/internal/sink/marker"
+	"github.com/silt/silt/internal/sink/shape"
 	"github.com/silt/silt/internal/types"
 )
 
@@ -159,6 +160,6 @@ func (r *resolver) repeats(next, current *version) bool {
 var exactly = []array.EqualOption{array.WithAbsTolerance(0), array.WithNaNsEqual(true)}
 
 // inheritsRank reports whether a partial change leaves an order column as before.
-func (r *resolver) inheritsRank(e *event) bool {
-	return e.partial != nil && slices.ContainsFunc(r.order, func(column int) bool { return slices.Contains(e.partial.Columns, column) })
+func (r *resolver) inheritsRank(p *shape.Partial) bool {
+	return slices.ContainsFunc(r.order, func(column int) bool { return slices.Contains(p.Columns, column) })
 }

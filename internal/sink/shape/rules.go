@@ -52,7 +52,7 @@ func (f *formula) String() string {
 // field returns a computed column without its type, which is as much a guess as
 // those of its inputs.
 func (f *formula) field() arrow.Field {
-	return arrow.Field{Name: f.name, Nullable: true, Metadata: arrow.NewMetadata([]string{decode.InferredKey}, []string{"true"})}
+	return arrow.Field{Name: f.name, Nullable: true, Metadata: decode.InferredMark}
 }
 
 var originColumns = []string{Topic, Database, Table}
